@@ -1,0 +1,5 @@
+"""Classical statistics, each equal to its pooled fit."""
+
+COMPUTATIONS = {
+    "regression": "regression:regression",
+}

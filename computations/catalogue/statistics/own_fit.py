@@ -1,0 +1,64 @@
+"""What a site keeps from a regression: its own fit, and how well the pooled model fits its data."""
+
+import numpy as np
+
+from computations.arrays import Array, Mask
+from computations.catalogue.statistics.estimates import Estimates
+from computations.catalogue.statistics.least_squares import least_squares, residual_squares
+from computations.catalogue.statistics.outcomes import Moments, released_moments
+from computations.cohort import Cohort
+from computations.contract import site_step
+from computations.design import PooledDesign
+from computations.opening import columns_of, levels_of
+from computations.results import Map, Result, Table
+
+
+def local_design(cohort: Cohort, keep: Mask | None = None) -> PooledDesign:
+    columns = columns_of(cohort.parameters, levels_of(cohort.variables, cohort.roster))
+    keep = np.ones(len(columns), bool) if keep is None else keep
+    x = cohort.design()[:, keep]
+    mean = x.mean(axis=0)
+    return PooledDesign(
+        [c for c, kept in zip(columns, keep, strict=True) if kept], len(x), mean, (x - mean).T @ (x - mean)
+    )
+
+
+def independent_columns(design: PooledDesign) -> Mask:
+    """The columns that a site can estimate alone: `site` drops out, and so does sex at an all-male site."""
+    gram = design.gram / design.rows
+    keep = np.zeros(len(gram), bool)
+    for j in range(len(gram)):
+        if gram[j, j] > 1e-9 and keep.sum() < design.rows - 1:
+            keep[j] = True
+            gram = gram - np.outer(gram[j], gram[j]) / gram[j, j]
+    return keep
+
+
+@site_step.each("The site's own fit, and how well the pooled model fits its data")
+def own_fit(cohort: Cohort, chosen: Mask, columns: Mask, pooled_estimate: Array) -> None:
+    local, whole = released_moments(cohort, chosen), local_design(cohort)
+    keep = independent_columns(whole)
+    design = local_design(cohort, keep)
+    fit = least_squares(
+        design, Moments(local.rows, local.mean, local.products[keep], local.squares), cohort.parameters.ridge
+    )
+    residual = residual_squares(whole, local, pooled_estimate)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        quality = {
+            "own_r_squared": fit.r_squared,
+            "pooled_r_squared": np.where(local.varies, 1 - residual / local.squares, np.nan),
+            "pooled_rmse": np.sqrt(residual / local.rows),
+        }
+    layout = cohort.layout(cohort.parameters.outcomes)
+    estimates = Estimates(layout, columns, design.names, fit.estimate, fit.se, fit.df, local.rows, {})
+    result = Result("The step's model, fitted to this site's subjects alone. None of this has left the site.")
+    if dropped := [name for name, kept in zip(whole.names, keep, strict=True) if not kept and "site[" not in name]:
+        result.warnings.append(f"This site alone cannot estimate {', '.join(dropped)}.")
+    if layout.names:
+        spread = {name: estimates.spread(values) for name, values in quality.items()}
+        result.tables = [estimates.table(), Table("fit", "Fit at this site", {"outcome": layout.names, **spread})]
+    else:
+        for row, term in enumerate(design.names):
+            quality |= {f"{term}_estimate": fit.estimate[row], f"{term}_t": estimates.statistic[row]}
+        result.maps = [Map(name, layout, np.nan_to_num(v).astype(np.float32), columns) for name, v in quality.items()]
+    cohort.workspace.keep(result)

@@ -1,0 +1,77 @@
+"""Figures as data. `computations.report` draws them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike, NDArray
+
+from computations.arrays import Array, Mask
+from computations.layout import Grid
+
+
+@dataclass
+class Figure:
+    title: str
+    caption: str = field(default="", kw_only=True)
+
+
+@dataclass
+class Intervals(Figure):
+    """A coefficient or forest plot: one estimate with its interval on each row."""
+
+    labels: Sequence[str]
+    estimate: Array
+    low: Array
+    high: Array
+    axis: str
+    emphasised: Mask | None = None
+    reference: float = 0
+
+
+@dataclass
+class Trace:
+    label: str
+    x: ArrayLike
+    y: ArrayLike
+    style: Literal["line", "dashed", "points", "bars"] = "line"
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    """With `low`, a band around the trace."""
+
+
+@dataclass
+class Plot(Figure):
+    traces: Sequence[Trace]
+    x_axis: str
+    y_axis: str
+    x_ticks: Sequence[tuple[float, str]] = ()
+    """Labelled positions, in place of round numbers."""
+
+
+@dataclass
+class Heatmap(Figure):
+    """One matrix, or several side by side on one colour scale. Signed values diverge from zero."""
+
+    panels: dict[str, Array]
+    scale: str
+    row_labels: Sequence[str] = ()
+    column_labels: Sequence[str] = ()
+
+
+@dataclass
+class Slices(Figure):
+    """Axial slices of a volume, coloured where its size reaches `threshold`."""
+
+    grid: Grid
+    overlay: NDArray[Any]
+    background: NDArray[Any]
+    scale: str
+    threshold: float = 0
+
+
+@dataclass
+class Picture(Figure):
+    """Pixels, as rows × columns × RGB bytes."""
+
+    pixels: NDArray[Any]

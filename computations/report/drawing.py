@@ -1,0 +1,182 @@
+"""Draws each kind of figure as SVG."""
+
+import math
+from functools import singledispatch
+
+import numpy as np
+
+from computations.figures import Figure, Heatmap, Intervals, Picture, Plot, Slices, Trace
+from computations.report.canvas import (
+    ACCENT,
+    DIVERGING,
+    GLOWING,
+    INK,
+    MUTED,
+    PALETTE,
+    SEQUENTIAL,
+    Canvas,
+    Scale,
+    colours,
+)
+
+WIDE, NARROW = 920, 450
+_CHARACTER = 6.6
+
+
+@singledispatch
+def draw(figure: Figure) -> str:
+    raise TypeError(f"{type(figure).__name__} cannot be drawn")
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= 32 else f"{label[:18]}…{label[-13:]}"
+
+
+@draw.register
+def _intervals(figure: Intervals) -> str:
+    labels = [_short(label) for label in figure.labels]
+    left, bottom = 14 + _CHARACTER * max(map(len, labels)), 8 + 19 * len(labels)
+    canvas = Canvas(NARROW, bottom + 44)
+    x = Scale.covering(np.concatenate([figure.low, figure.high, [figure.reference]]), left, NARROW - 18)
+    for value, text in x.ticks():
+        canvas.line(x(value), 0, x(value), bottom)
+        canvas.text(x(value), bottom + 12, text)
+    canvas.line(x(figure.reference), 0, x(figure.reference), bottom, MUTED)
+    canvas.text((left + NARROW) / 2, bottom + 33, figure.axis, fill=INK)
+    for row, label in enumerate(labels):
+        y = 13 + 19 * row
+        canvas.text(left - 8, y, label, "end", INK)
+        if np.isfinite([figure.low[row], figure.estimate[row], figure.high[row]]).all():
+            strong = figure.emphasised is None or figure.emphasised[row]
+            colour = ACCENT if strong else "#8793a3"
+            canvas.line(x(figure.low[row]), y, x(figure.high[row]), y, colour, 1.6)
+            centre = x(figure.estimate[row])
+            canvas.add("circle", cx=centre, cy=y, r=3.4, stroke=colour, fill=colour if strong else "#fff")
+    return canvas.svg()
+
+
+@draw.register
+def _plot(figure: Plot) -> str:
+    width = WIDE if len(figure.x_ticks) > 10 else NARROW
+    canvas, top, cursor = Canvas(width, 0), 10.0, 62.0
+    for index, trace in enumerate(figure.traces):
+        if trace.label and len(figure.traces) > 1:
+            length = 30 + _CHARACTER * len(trace.label)
+            top, cursor = (top + 18, 62.0) if cursor + length > width else (top, cursor)
+            canvas.line(cursor, top, cursor + 12, top, PALETTE[index % len(PALETTE)], 4)
+            canvas.text(cursor + 17, top, trace.label, "start", INK)
+            cursor += length
+    top, bottom = top + 14, top + 250
+    canvas.height = bottom + 44
+    xs = [np.asarray(trace.x, float) for trace in figure.traces]
+    ys = [np.asarray(v, float) for trace in figure.traces for v in (trace.y, trace.low, trace.high) if v is not None]
+    if bars := [x for x, trace in zip(xs, figure.traces, strict=True) if trace.style == "bars" and x.size]:
+        xs += [x + side * _spacing(x) / 2 for x in bars for side in (-1, 1)]
+        ys.append(np.zeros(1))
+    x, y = Scale.covering(np.concatenate(xs), 62, width - 16), Scale.covering(np.concatenate(ys), bottom, top)
+    for value, text in y.ticks():
+        canvas.line(x.start, y(value), x.end, y(value))
+        canvas.text(x.start - 6, y(value), text, "end")
+    for value, text in figure.x_ticks or x.ticks():
+        canvas.text(x(value), bottom + 12, text)
+    canvas.text((x.start + x.end) / 2, bottom + 33, figure.x_axis, fill=INK)
+    canvas.text(9, (top + bottom) / 2, figure.y_axis, fill=INK, turn=-90)
+    for index, trace in enumerate(figure.traces):
+        _trace(canvas, trace, x, y, PALETTE[index % len(PALETTE)], (min(index, len(bars) - 1), len(bars)))
+    return canvas.svg()
+
+
+def _spacing(positions: np.ndarray) -> float:
+    gaps = np.diff(np.unique(positions))
+    return float(gaps.min()) if gaps.size else 1.0
+
+
+def _trace(canvas: Canvas, trace: Trace, x: Scale, y: Scale, colour: str, slot: tuple[int, int]) -> None:
+    def points(across: np.ndarray, up: np.ndarray) -> list[str]:
+        pairs = np.column_stack([across, y(np.asarray(up, float))]).round(1)
+        return [f"{a},{b}" for a, b in pairs[np.isfinite(pairs).all(axis=1)].tolist()]
+
+    across, up = x(np.asarray(trace.x, float)), np.asarray(trace.y, float)
+    if trace.low is not None and trace.high is not None:
+        outline = points(across, np.asarray(trace.low)) + points(across, np.asarray(trace.high))[::-1]
+        canvas.add("polygon", points=" ".join(outline), fill=colour, opacity="0.15")
+    if trace.style == "bars":
+        width = 0.85 * _spacing(across) / slot[1] if across.size > 1 else 40 / slot[1]
+        path = "".join(f"M{point}V{y(0):.1f}" for point in points(across + width * (slot[0] - (slot[1] - 1) / 2), up))
+        canvas.add("path", d=path, stroke=colour, stroke_width=width)
+    elif trace.style == "points":
+        path = "".join(f"M{point}h0" for point in dict.fromkeys(points(across, up)))
+        canvas.add("path", d=path, stroke=colour, stroke_width=3.5 if up.size > 200 else 6, stroke_linecap="round")
+    else:
+        dashes = "5 4" if trace.style == "dashed" else "none"
+        line = " ".join(points(across, up))
+        canvas.add("polyline", points=line, fill="none", stroke=colour, stroke_width=1.8, stroke_dasharray=dashes)
+
+
+@draw.register
+def _heatmap(figure: Heatmap) -> str:
+    values = np.concatenate([panel.ravel() for panel in figure.panels.values()])
+    values = values[np.isfinite(values)]
+    high = float(np.abs(values).max(initial=0)) or 1.0
+    low, stops = (-high, DIVERGING) if (values < 0).any() else (0.0, SEQUENTIAL)
+    rows = [_short(label) for label in figure.row_labels] if len(figure.row_labels) <= 60 else []
+    columns = [_short(label) for label in figure.column_labels] if len(figure.column_labels) <= 30 else []
+    left, under = (8 + _CHARACTER * max(map(len, labels), default=0) for labels in (rows, columns))
+    across = min(len(figure.panels), 4)
+    width = NARROW if across == 1 else WIDE
+    side = (width - left) / across - 12
+    height = max(side * 0.6, 15 * len(rows)) if rows else side
+    cell = 22 + height + under
+    canvas = Canvas(width, cell * math.ceil(len(figure.panels) / across) + 40)
+    for index, (title, panel) in enumerate(figure.panels.items()):
+        x, y = left + index % across * (side + 12), 22 + index // across * cell
+        canvas.text(x + side / 2, y - 12, title, fill=INK)
+        canvas.image(colours((panel - low) / (high - low), stops), x, y, side, height, smooth=False)
+        for row, label in enumerate(rows if index % across == 0 else []):
+            canvas.text(x - 6, y + (row + 0.5) * height / len(rows), label, "end")
+        for column, label in enumerate(columns):
+            canvas.text(x + (column + 0.5) * side / len(columns), y + height + 6, label, "end", turn=-90)
+    canvas.colour_bar(canvas.height - 32, low, high, stops, figure.scale)
+    return canvas.svg()
+
+
+@draw.register
+def _slices(figure: Slices) -> str:
+    from nibabel import orientations
+
+    turn = orientations.io_orientation(figure.grid.affine)
+    affine = figure.grid.affine @ orientations.inv_ornt_aff(turn, figure.grid.shape)
+    overlay, background = (orientations.apply_orientation(v, turn) for v in (figure.overlay, figure.background))
+    size = np.abs(np.nan_to_num(overlay))
+    filled = np.flatnonzero(((np.nan_to_num(background) != 0) | (size > 0)).any(axis=(0, 1)))
+    lowest, highest = (filled[0], filled[-1]) if filled.size else (0, size.shape[2] - 1)
+    levels = np.linspace(lowest, highest, 9)[1:-1].round().astype(int)
+    peak = size.max(axis=(0, 1)).argmax()
+    levels[np.abs(levels - peak).argmin()] = peak
+    high = float(size.max()) or 1.0
+
+    grey = np.nan_to_num(background[:, :, levels]).astype(float)
+    grey = np.clip(grey / (np.percentile(np.abs(grey), 99.5) or 1), 0, 1) * 215
+    strong = (size[:, :, levels] >= figure.threshold) & (size[:, :, levels] > 0)
+    glow = colours(overlay[:, :, levels] / (2 * high) + 0.5, GLOWING)
+    pixels = np.where(strong[..., None], glow, grey[..., None].astype(np.uint8))
+    extent = np.linalg.norm(affine[:3, :2], axis=0) * size.shape[:2]
+    side = WIDE / len(levels)
+    height = min(side * extent[1] / extent[0], 3 * side)
+    canvas = Canvas(WIDE, height + 66)
+    canvas.image(np.hstack(list(pixels.transpose(2, 1, 0, 3)[:, ::-1])), 0, 0, WIDE, height, smooth=False)
+    canvas.text(9, 11, "L", fill="#fff")
+    for index, level in enumerate(levels):
+        z = (affine @ [size.shape[0] / 2, size.shape[1] / 2, level, 1])[2]
+        canvas.text((index + 0.5) * side, height + 12, f"z = {z:.0f} mm".replace("-", "−"))
+    canvas.colour_bar(height + 34, -high, high, GLOWING, figure.scale)
+    return canvas.svg()
+
+
+@draw.register
+def _picture(figure: Picture) -> str:
+    rows, columns = figure.pixels.shape[:2]
+    width = WIDE if columns > 1.5 * rows else NARROW
+    canvas = Canvas(width, width * rows / columns)
+    canvas.image(figure.pixels, 0, 0, canvas.width, canvas.height, smooth=True)
+    return canvas.svg()

@@ -1,0 +1,68 @@
+"""HTML from result folders. Everything is escaped, and a page asks nothing of any host."""
+
+import base64
+import csv
+import itertools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from computations import VERSION
+from computations.result_files import read_summary
+
+SHOWN_ROWS = 200
+STYLESHEET = Path(__file__).with_name("report.css")
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+
+
+def display_cell(cell: str) -> tuple[str, bool]:
+    """A CSV cell rounded for reading, and whether it is a number."""
+    try:
+        number = float(cell)
+    except ValueError:
+        return cell, False
+    if cell.lstrip("-").isdecimal() or "_" in cell:
+        return cell, True
+    return (f"{number:,.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}").replace("-", "−"), True
+
+
+def render_step(folder: Path, tables: bool = True) -> str:
+    """One step as an HTML section, styled by STYLESHEET. The portal pages the tables itself."""
+    summary = read_summary(folder)
+    return _templates.get_template("step.html").render(
+        step=summary,
+        parameters={name: _setting(value) for name, value in summary.get("parameters", {}).items() if value},
+        figures=[
+            figure | {"data": base64.b64encode((folder / figure["file"]).read_bytes()).decode()}
+            for figure in summary["figures"]
+        ],
+        tables=[table | _first_rows(folder / table["file"]) for table in summary["tables"] if tables],
+    )
+
+
+def write_report(path: Path, title: str, description: str, steps: Sequence[Path]) -> None:
+    page = _templates.get_template("report.html").render(
+        title=title,
+        description=description,
+        sections=[render_step(step) for step in steps],
+        stylesheet=STYLESHEET.read_text(encoding="utf-8"),
+        version=VERSION,
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def _setting(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _first_rows(path: Path) -> dict[str, Any]:
+    with path.open(newline="", encoding="utf-8") as file:
+        header, *rows = itertools.islice(csv.reader(file), SHOWN_ROWS + 1)
+    body = [[display_cell(cell) for cell in row] for row in rows]
+    numeric = [any(row[column][1] for row in body) for column in range(len(header))]
+    return {"header": list(zip(header, numeric, strict=True)), "body": body}

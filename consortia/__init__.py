@@ -1,0 +1,1 @@
+"""The Django app: consortia, sites, studies and runs."""
