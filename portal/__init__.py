@@ -1,0 +1,1 @@
+"""The portal's settings and entry points, the gateway for sites, and the command line."""

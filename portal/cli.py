@@ -1,0 +1,57 @@
+"""The `commissure` command. A command's module loads only when it runs, so that starting is quick."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "simulate": "run a study file over local folders",
+    "demo": "start a portal and three sites on generated data",
+    "site": "all that a site's operator does",
+    "preprocess": "run one preprocessing computation on one scan",
+    "predict": "apply a downloaded model to new scans or tables",
+    "compare": "set the results of two runs side by side",
+    "serve": "run the portal",
+    "aggregator": "run the aggregator",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="commissure", description="Federated analysis of brain and medical images.")
+    parser.add_argument("--version", action="store_true", help="show the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if words[:1] == [name]:
+            # Idle BLAS threads spin, and would take the cores from the threads that read files.
+            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+            importlib.import_module(f"portal.commands.{name.replace('-', '_')}").configure(command)
+    arguments = parser.parse_args(words)
+    if arguments.version:
+        from computations import VERSION
+
+        print(f"commissure {VERSION}")
+        return 0
+    if arguments.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    return _run(arguments)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from computations.errors import Problem
+
+    try:
+        return int(arguments.run(arguments) or 0)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if os.environ.get("COMMISSURE_TRACEBACK"):
+            raise
+        known = isinstance(error, Problem | OSError)
+        hint = f"{type(error).__name__}: {error} (set COMMISSURE_TRACEBACK=1 to see where)"
+        print(f"commissure: {error if known else hint}", file=sys.stderr)
+        return error.exit_status if isinstance(error, Problem) else 1

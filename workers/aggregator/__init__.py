@@ -1,0 +1,1 @@
+"""The central Celery worker, which adds shares and advances runs."""

@@ -1,0 +1,43 @@
+"""The output folder of a simulation, which receives a whole result or nothing."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from computations.errors import BadInput
+from computations.study import Study
+
+
+@contextmanager
+def staging(out: Path, study: Study) -> Iterator[tuple[Path, Path]]:
+    """Yield a folder for the result and one for work. An earlier result in `out` is replaced."""
+    out = out.resolve()
+    earlier = [folder.parent for folder in out.glob("*/result.json")] if (out / "report.html").exists() else []
+    replaced = [*earlier, out / "sites", out / "report.html"] if earlier else []
+    for name in ("report.html", "sites", *(step.name for step in study.steps)):
+        if (out / name).exists() and out / name not in replaced:
+            raise BadInput(f"{out / name} exists and is not part of an earlier result. Choose another --out")
+    try:
+        beside = next(folder for folder in (out, *out.parents) if folder.exists())
+        temporary = Path(tempfile.mkdtemp(prefix=".commissure-", dir=beside))
+    except OSError as error:
+        raise BadInput(f"cannot write to {out}: {error.strerror}") from None
+    try:
+        for name in ("result", "work", "replaced"):
+            (temporary / name).mkdir()
+        yield temporary / "result", temporary / "work"
+        out.mkdir(parents=True, exist_ok=True)
+        for path in filter(Path.exists, replaced):
+            path.rename(temporary / "replaced" / path.name)
+        for path in (temporary / "result").iterdir():
+            path.rename(out / path.name)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+def gather_site_results(result: Path, site: str, kept: Path) -> None:
+    if kept.exists():
+        (result / "sites").mkdir(exist_ok=True)
+        shutil.move(kept, result / "sites" / site)

@@ -1,0 +1,1 @@
+"""All that runs at a site. Nothing here imports Django."""

@@ -1,0 +1,80 @@
+"""What a step leaves at the site: its own results, and variables for later steps."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from computations.arrays import Array
+from computations.layout import Layout
+from computations.report.page import write_report
+from computations.result_files import write_result
+from computations.results import Result
+from computations.study import Step
+from computations.variables import Variable
+from workers.protocol.conductor import step_facts
+from workers.protocol.messages import Plan
+from workers.protocol.packing import pack, unpack
+from workers.site.files import replace_file
+from workers.site.home import Home
+from workers.site.supplies import Images, Numbers, Supplied
+
+
+class SiteWorkspace:
+    def __init__(self, home: Home, plan: Plan, step: Step) -> None:
+        self._home, self._plan, self._step = home, plan, step
+        self._run = home.run_folder(plan.run)
+
+    @property
+    def results(self) -> Path:
+        return _made(self._home.results(self._plan.run) / self._step.name)
+
+    @property
+    def scratch(self) -> Path:
+        return _made(self._run / "scratch" / self._step.name)
+
+    @property
+    def cache(self) -> Path:
+        return _made(self._home.folder / "cache")
+
+    def attachment(self, name: str) -> Path:
+        return attachment_path(self._run, self._plan, name)
+
+    def keep(self, result: Result) -> None:
+        write_result(self.results, result, step_facts(self._step, [self._home.name]))
+        title = f"{self._plan.study['name']}: kept at {self._home.name}"
+        write_report(self.results / "report.html", title, "", [self.results])
+
+    def add_values(self, name: str, subjects: Sequence[str], values: Array, columns: Sequence[str] = ()) -> None:
+        matrix = np.asarray(values, float).reshape(len(subjects), -1)
+        self._add(name, {"subjects": list(subjects), "values": matrix, "columns": list(columns) or [name]})
+
+    def add_files(self, name: str, files: Mapping[str, Path], repetition_time: float | None = None) -> None:
+        self._add(name, {"files": {key: str(path) for key, path in files.items()}, "repetition_time": repetition_time})
+
+    def _add(self, name: str, content: dict[str, object]) -> None:
+        if name not in self._step.parameters.outputs(self._step.variables):
+            raise TypeError(f"{name} is not a declared output of {self._step.computation.name}")
+        replace_file(self._run / "variables" / name, pack(content))
+
+    def output(self, name: str, variable: Variable, subjects: Sequence[str]) -> Supplied:
+        """A variable that an earlier step added, joined to the dataset's subjects."""
+        stored = unpack((self._run / "variables" / name).read_bytes())
+        if "files" in stored:
+            files = [{"image": Path(stored["files"][key])} if key in stored["files"] else None for key in subjects]
+            return Images(files, stored["repetition_time"])
+        row = {key: index for index, key in enumerate(stored["subjects"])}
+        values = np.vstack([stored["values"], np.full(len(stored["columns"]), np.nan)])
+        layout = Layout(names=stored["columns"], keys=stored["columns"])
+        return Numbers(values[[row.get(key, -1) for key in subjects]], layout)
+
+
+def attachment_path(run_folder: Path, plan: Plan, name: str) -> Path:
+    """Named by digest, since the study's own name for it is not to be trusted as a path."""
+    suffix = "".join(part for part in Path(name).suffixes[-2:] if part[1:].isalnum())
+    return run_folder / "attachments" / (plan.attachments[name] + suffix)
+
+
+def _made(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
