@@ -1,0 +1,3 @@
+"""Networks that sites train together through secure sums."""
+
+COMPUTATIONS: dict[str, str] = {}
