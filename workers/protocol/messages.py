@@ -177,6 +177,11 @@ class Failure(Model):
         return problem_of(self.problem, self.code, f"{site}{rule}: {self.sentence}")
 
 
+class Closed(Model):
+    kind: Literal["closed"] = "closed"
+    run: RunId
+
+
 class StepCheck(Model):
     """Counts are text, since the site rounds them and hides small ones."""
 
@@ -217,7 +222,7 @@ class Profile(Model):
     budgets: tuple[Budget, ...] = ()
 
 
-Message = Proposal | Approval | Request | Closing | Check | Answer | Reply | Failure | Checked | Profile
+Message = Proposal | Approval | Request | Closing | Check | Answer | Reply | Failure | Closed | Checked | Profile
 
 
 @cache

@@ -1,0 +1,1 @@
+"""A whole deployment on one machine, for the demo, live simulations, tests and benchmarks."""
