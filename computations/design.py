@@ -23,11 +23,11 @@ class Column:
     name: str
     term: str
     parts: tuple[tuple[Factor, int | None], ...]
-    """The factors that are multiplied, each with its level if it is a category."""
+    """The factors that are multiplied, each with its level if it is a category, or its basis function if a spline."""
 
     @property
     def is_indicator(self) -> bool:
-        return all(level is not None for _, level in self.parts)
+        return all(level is not None and not factor.knots for factor, level in self.parts)
 
 
 def design_columns(terms: Sequence[Term], intercept: bool, levels: Levels) -> list[Column]:
@@ -48,15 +48,16 @@ def cell_columns(terms: Sequence[Term], levels: Levels) -> list[Column]:
 
 
 def _expand(term: Term, levels: Levels, contrasted: set[Factor]) -> list[Column]:
+    labels = {f: [str(j) for j in range(1, len(f.knots))] if f.knots else levels.get(f.variable, ()) for f in term}
     choices: list[Sequence[int | None]] = [
-        range(factor in contrasted, len(levels[factor.variable])) if factor.variable in levels else [None]
-        for factor in term
+        range(factor in contrasted and not factor.knots, len(names)) if names else [None]
+        for factor, names in labels.items()
     ]
     _limit(math.prod(map(len, choices)))
     columns = []
     for combination in itertools.product(*reversed(choices)):
         parts = tuple(zip(term, reversed(combination), strict=True))
-        name = ":".join(str(f) if level is None else f"{f}[{levels[f.variable][level]}]" for f, level in parts)
+        name = ":".join(str(f) if level is None else f"{f}[{labels[f][level]}]" for f, level in parts)
         columns.append(Column(name, term_name(term), parts))
     return columns
 
@@ -75,8 +76,21 @@ def design_matrix(columns: Sequence[Column], rows: int, values: Callable[[str], 
             if factor.log and (value <= 0).any():
                 message = f"log({factor.variable}) needs values above zero; declare a valid range for the variable"
                 raise BadInput(message, shareable=True)
-            target *= (np.log(value) if factor.log else value) ** factor.power if level is None else value == level
+            if level is None:
+                target *= (np.log(value) if factor.log else value) ** factor.power
+            else:
+                target *= _spline(value, factor.knots, level) if factor.knots else value == level
     return matrix
+
+
+def _spline(x: Array, knots: Sequence[float], index: int) -> Array:
+    """Harrell's restricted cubic spline: x itself, then cubic pieces that turn linear beyond the last knot."""
+    if index == 0:
+        return x
+    own, (before, last) = knots[index - 1], knots[-2:]
+    cubes = [np.maximum(x - knot, 0) ** 3 for knot in (own, before, last)]
+    curve = cubes[0] - (cubes[1] * (last - own) - cubes[2] * (before - own)) / (last - before)
+    return np.asarray(curve / (last - knots[0]) ** 2)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ formula = item { "+" item | "- 1" }
 item    = "1" | "0" | product | "(" ("1" | "0" | product) { "+" product } "|" name ")"
 product = crossing { "*" crossing }
 crossing = atom { ":" atom }
-atom    = name [ "^" integer ] | "log(" name ")" [ "^" integer ] | "(" product { "+" product } ")"
+atom    = name [ "^" integer ] | "log(" name ")" [ "^" integer ] | "spline(" name { "," number } ")"
+        | "(" product { "+" product } ")"
 """
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,7 +20,9 @@ MAX_LENGTH = 2000
 MAX_TERMS = 300
 MAX_DEPTH = 8
 MAX_POWER = 6
-_TOKEN = re.compile(r"[^\W\d][\w.]*|[0-9]+|\S")
+MAX_KNOTS = 12
+NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
+_TOKEN = re.compile(rf"[^\W\d][\w.]*|{NUMBER}|\S")
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,12 @@ class Factor:
     variable: str
     log: bool = False
     power: int = 1
+    knots: tuple[float, ...] = ()
+    """Of a natural cubic spline. They stand in the formula, so every site has the same."""
 
     def __str__(self) -> str:
+        if self.knots:
+            return f"spline({self.variable})"
         name = f"log({self.variable})" if self.log else self.variable
         return name if self.power == 1 else f"{name}^{self.power}"
 
@@ -53,9 +61,13 @@ class Formula:
     """Main effects first, then interactions by order."""
     random: tuple[RandomTerm, ...] = ()
 
+    @property
+    def all_terms(self) -> list[Term]:
+        """The fixed terms and the random slopes."""
+        return [*self.terms, *(slope for random in self.random for slope in random.slopes)]
+
     def variables(self) -> list[str]:
-        terms = [*self.terms, *(slope for random in self.random for slope in random.slopes)]
-        return list(dict.fromkeys(factor.variable for term in terms for factor in term))
+        return list(dict.fromkeys(factor.variable for term in self.all_terms for factor in term))
 
 
 @lru_cache(maxsize=256)
@@ -70,6 +82,7 @@ class _Parser:
         self.text = text
         self.tokens = [(match.group(), match.start()) for match in _TOKEN.finditer(text)] + [("", len(text))]
         self.position = 0
+        self.splines: dict[str, Factor] = {}
 
     def formula(self) -> Formula:
         if "~" in self.text:
@@ -137,9 +150,11 @@ class _Parser:
             return terms
         name = self.name()
         log = self.take("(")
+        if log and name == "spline":
+            return [(self.spline(),)]
         if log:
             if name != "log":
-                raise BadInput(f'formula "{self.text}": {name}() is not known; the only function is log()')
+                raise BadInput(f'formula "{self.text}": {name}() is not known; the functions are log() and spline()')
             name = self.name()
             self.expect(")")
         power = 1
@@ -148,6 +163,24 @@ class _Parser:
             if not power:
                 self.fail(f"a power from 1 to {MAX_POWER}")
         return [(Factor(name, log, power),)]
+
+    def spline(self) -> Factor:
+        name, knots = self.name(), []
+        while self.take(","):
+            sign = -1 if self.take("-") else 1
+            if not re.fullmatch(NUMBER, self.next) or float(self.next) > 1e100:
+                self.fail("a knot, as in spline(age, 20, 40, 60)")
+            knots.append(sign * float(self.next))
+            self.position += 1
+        self.expect(")", '"," or ")"')
+        if not 3 <= len(knots) <= MAX_KNOTS or any(a >= b for a, b in itertools.pairwise(knots)):
+            raise BadInput(
+                f'formula "{self.text}": a spline needs 3 to {MAX_KNOTS} rising knots, as in spline({name}, 20, 40, 60)'
+            )
+        factor = Factor(name, knots=tuple(knots))
+        if self.splines.setdefault(name, factor) != factor:
+            raise BadInput(f'formula "{self.text}": every spline of {name} must have the same knots')
+        return factor
 
     def cross(self, left: list[Term], right: list[Term]) -> list[Term]:
         return self.distinct([tuple(dict.fromkeys(a + b)) for a in left for b in right])

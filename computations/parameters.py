@@ -84,6 +84,15 @@ class Parameters(Model):
         """Whether the fit exists even for a collinear design."""
         return False
 
+    @property
+    def is_reweighted(self) -> bool:
+        """Whether these settings weight people in some round, so that products of two design columns are cells."""
+        return False
+
+    def risks(self) -> list[str]:
+        """What these settings expose beyond the site's usual rules, for the steward to accept."""
+        return []
+
     def selections(self) -> dict[str, tuple[str, ...]]:
         """The levels and ranges that `where` and `holdout` name."""
         holdout = getattr(self, "holdout", None)
@@ -126,8 +135,8 @@ def _check_formula(field: str, formula: Formula, random: bool, variables: Mappin
         raise BadInput(f"{field}: random terms such as (1 | site) need the computation mixed-effects")
     for name in formula.variables():
         _require_type(field, name, ("number", "category"), variables)
-    for factor in (factor for term in formula.terms for factor in term):
-        if factor.log or factor.power != 1:
+    for factor in (factor for term in formula.all_terms for factor in term):
+        if factor.log or factor.power != 1 or factor.knots:
             _require_type(f"{field}: {factor}", factor.variable, ("number",), variables)
     design_columns(formula.terms, formula.intercept, {n: v.levels for n, v in variables.items() if v.levels})
 

@@ -50,17 +50,19 @@ class Moments:
 
 def local_moments(cohort: Cohort) -> tuple[Moments, Integers]:
     """This site's moments of the candidate columns, and how many people differ from 0 and from 1."""
-    return cohort.cached("moments", lambda: _read(cohort, cohort.recall("candidates")))
+    return cohort.cached(
+        "moments", lambda: read_moments(cohort, cohort.parameters.outcomes, cohort.recall("candidates"))
+    )
 
 
-def _read(cohort: Cohort, candidates: Mask) -> tuple[Moments, Integers]:
+def read_moments(cohort: Cohort, name: str, candidates: Mask) -> tuple[Moments, Integers]:
     x = cohort.design()
     weights = np.column_stack([np.ones(len(x)), x - x.mean(axis=0)])
     size = int(candidates.sum())
     sums, squares, shift = np.zeros((weights.shape[1], size)), np.zeros(size), None
     differing = np.zeros((2, size), np.int32)
     seen = np.zeros((2, size), bool)
-    for rows, y in cohort.blocks(cohort.parameters.outcomes, candidates):
+    for rows, y in cohort.blocks(name, candidates):
         # Rows come person by person, so `seen` keeps a person with several visits from counting twice.
         for row, values in zip(range(rows.start, rows.stop), y, strict=True):
             now = values != np.array([[0.0], [1.0]])
@@ -89,14 +91,14 @@ def outcome_counts(cohort: Cohort, candidates: Mask) -> Integers:
     return np.vstack([differing, ~np.isfinite(moments.squares)])
 
 
-def _releasable(counts: Integers, thresholds: Thresholds) -> Mask:
+def releasable(counts: Integers, thresholds: Thresholds) -> Mask:
     """A 0/1 outcome is an indicator, so the few who lack it are as exposed as the few who have it."""
     return np.asarray(~thresholds.too_few(counts[:2]).any(axis=0) & (counts[2] == 0))
 
 
 def released_moments(cohort: Cohort, chosen: Mask | None = None) -> Moments:
     """The moments that the cell rule lets out, narrowed to those `chosen` among them."""
-    allowed = _releasable(cohort.pooled(outcome_counts), Thresholds(min_cell=cohort.rules.min_cell))
+    allowed = releasable(cohort.pooled(outcome_counts), Thresholds(min_cell=cohort.rules.min_cell))
     if chosen is not None:
         allowed[allowed] = chosen
     moments = local_moments(cohort)[0]
@@ -149,7 +151,7 @@ async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
         return columns
 
     counts = await sites.sum(outcome_counts, candidates)
-    released = among(candidates, _releasable(counts, sites.thresholds))
+    released = among(candidates, releasable(counts, sites.thresholds))
     incomplete = among(candidates, counts[2] > 0)
     background = np.zeros(layout.size)
     background[released] = mean = await sites.sum(outcome_sums) / sites.rows
