@@ -27,6 +27,10 @@ class SiteStep(Generic[P, T]):
     releases: str
     """What leaves the site, in plain words, for the approval sheet."""
     recipient: Recipient | None = None
+    once: bool = False
+    """Whether a site refuses to answer it a second time within a step."""
+    measured: bool = False
+    """Whether a `count` holds measurements, rather than numbers of people."""
 
     @property
     def name(self) -> str:
@@ -41,23 +45,33 @@ class _Declaration:
     verb: Verb
     releases: str
     recipient: Recipient | None = None
+    once: bool = False
+    measured: bool = False
 
     def __call__(self, function: Callable[Concatenate[Cohort, P], T]) -> SiteStep[P, T]:
-        return SiteStep(function, self.verb, self.releases, self.recipient)
+        return SiteStep(function, self.verb, self.releases, self.recipient, self.once, self.measured)
 
 
 class site_step:  # noqa: N801 - it reads as a decorator
-    """Decorators for site steps. Arguments and replies are arrays, numbers, tuples, lists and dicts."""
+    """Decorators for site steps. Arguments and replies are arrays, numbers, tuples, lists and dicts.
+
+    Declare `once` wherever the method asks only once, so that nobody can compare answers to other arguments.
+    """
 
     @staticmethod
-    def sum(releases: str) -> _Declaration:
+    def sum(releases: str, *, once: bool = False) -> _Declaration:
         """The reply is masked, and only the total over all sites can be read."""
-        return _Declaration("sum", releases)
+        return _Declaration("sum", releases, once=once)
 
     @staticmethod
-    def count(releases: str) -> _Declaration:
+    def count(releases: str, *, once: bool = False) -> _Declaration:
         """A sum of whole numbers of people, whose total each site also learns, as `cohort.pooled`."""
-        return _Declaration("count", releases)
+        return _Declaration("count", releases, once=once)
+
+    @staticmethod
+    def common_sum(releases: str, *, once: bool = False) -> _Declaration:
+        """A small sum of measurements that each site adds up too, so that it need not take the centre's word."""
+        return _Declaration("count", releases, once=once, measured=True)
 
     @staticmethod
     def each(keeps: str) -> _Declaration:
@@ -65,9 +79,9 @@ class site_step:  # noqa: N801 - it reads as a decorator
         return _Declaration("each", keeps)
 
     @staticmethod
-    def collect(releases: str, to: Recipient | None = None) -> _Declaration:
+    def collect(releases: str, to: Recipient | None = None, *, once: bool = False) -> _Declaration:
         """The reply is visible per site: to the centre, or only to the site `to(parameters, roster)`."""
-        return _Declaration("collect", releases, to)
+        return _Declaration("collect", releases, to, once)
 
 
 def _for(parameters: Parameters, setting: T | Callable[[Any], T]) -> T:

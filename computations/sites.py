@@ -29,6 +29,7 @@ class Thresholds(Model):
 
     min_cell: int = 5
     min_update: int = 32
+    colluders: int = 1
 
     @classmethod
     def strictest(cls, offered: Sequence["Thresholds"]) -> "Thresholds":
