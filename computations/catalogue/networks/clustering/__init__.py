@@ -1,0 +1,95 @@
+"""k-means over all sites, for any coordinator to await.
+
+A computation that uses it lists `SITE_STEPS` among its own, adds `max_rounds(...)` to its rounds, and
+gives its parameters a method `points(cohort, name) -> Points`, which runs at the site.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from computations.arrays import Array
+from computations.catalogue.networks.clustering import lloyd, starts
+from computations.catalogue.networks.clustering.lloyd import Run
+from computations.catalogue.networks.clustering.points import Points, nearest_centres, points_of
+from computations.errors import Refusal
+from computations.figures import Plot, Trace
+from computations.results import Result, Table
+from computations.sites import Sites
+
+__all__ = ["SITE_STEPS", "Clustering", "Points", "Run", "cluster", "max_rounds", "nearest_centres", "points_of"]
+
+SITE_STEPS = (*starts.SITE_STEPS, *lloyd.SITE_STEPS)
+TRIES_PER_RESTART = 4
+ELBOW_ITERATIONS = 8
+
+
+def max_rounds(max_iterations: int = 100) -> int:
+    """For one `cluster` and one `Clustering.add_elbow`."""
+    return starts.ROUNDS + TRIES_PER_RESTART + 2 * (max_iterations + ELBOW_ITERATIONS + 1)
+
+
+@dataclass
+class Clustering:
+    name: str
+    correlation: bool
+    best: Run
+    """The restart with the least inertia, its largest cluster first."""
+    inertia: float
+    survey: starts.Survey | None
+
+    async def add_elbow(self, sites: Sites, result: Result, largest: int, unit: str = "clusters") -> None:
+        """Add the inertia for 1 to `largest` clusters. Call it last, since its totals can stop later runs early."""
+        if self.survey is None or largest < 2:
+            return
+        own = len(self.best.centres)
+        sizes = [size for size in range(2, largest + 1) if size != own]
+        begun = [self.survey.starts(size, TRIES_PER_RESTART, sites.rng("elbow", size))[0] for size in sizes]
+        runs = await lloyd.lloyd(sites, self.name, begun, self.correlation, ELBOW_ITERATIONS) if sizes else []
+        centres = sorted([self.survey.mean[None], self.best.centres, *(run.centres for run in runs)], key=len)
+        inertia = await sites.sum(lloyd.inertia, self.name, centres, self.correlation)
+        numbers, share = np.array([len(one) for one in centres]), inertia / inertia[0]
+        caption = f"Other numbers of {unit} had one start and at most {ELBOW_ITERATIONS} iterations."
+        result.tables.append(Table("elbow", "Elbow", {unit: numbers, "inertia": inertia, "share": share}, caption))
+        traces = [Trace("", numbers, 100 * share), Trace("", [own], 100 * share[numbers == own], "points")]
+        ticks = [(float(number), str(number)) for number in numbers[:: -(-len(numbers) // 10)]]
+        axes = f"Number of {unit}", f"Scatter within {unit} (%)"
+        result.figures.append(Plot("Elbow", traces, *axes, ticks, caption="The dot is the number that was asked for."))
+
+
+async def cluster(
+    sites: Sites,
+    name: str,
+    clusters: int,
+    *,
+    correlation: bool = False,
+    restarts: int = 10,
+    max_iterations: int = 100,
+    start: Array | None = None,
+    elbow: int = 0,
+) -> Clustering:
+    """Cluster the points called `name`. `elbow` is the largest number that `add_elbow` will be asked for."""
+    survey, candidates = None, [] if start is None else [start]
+    if clusters * sites.thresholds.min_cell > sites.people:
+        raise _too_many(sites, clusters)
+    if start is None:
+        survey = await starts.survey_points(sites, name, max(clusters, elbow), correlation)
+        candidates = survey.starts(clusters, TRIES_PER_RESTART * restarts, sites.rng("starts", name))
+    for first in range(0, len(candidates), restarts):
+        batch = candidates[first : first + restarts]
+        if runs := [
+            run for run in await lloyd.lloyd(sites, name, batch, correlation, max_iterations) if run.iterations
+        ]:
+            inertia = await sites.sum(lloyd.inertia, name, [run.centres for run in runs], correlation)
+            # Restarts often agree, and rounding must not choose among them.
+            best = int(np.argmax(inertia <= inertia.min() + 1e-9 * abs(inertia.min())))
+            return Clustering(name, correlation, runs[best].largest_first(), float(inertia[best]), survey)
+    raise _too_many(sites, clusters)
+
+
+def _too_many(sites: Sites, clusters: int) -> Refusal:
+    return Refusal(
+        "min_cell",
+        f"no start gave {clusters} clusters of at least {sites.thresholds.min_cell} people each. Ask for fewer, or "
+        "declare valid ranges that leave outliers out",
+    )

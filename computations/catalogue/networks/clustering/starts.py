@@ -1,0 +1,126 @@
+"""Starting centres that are no one's data.
+
+Random markers are drawn from the pooled mean and leading covariance, and sites count the points nearest
+to each. k-means++ on the weighted markers then costs no release. Good starts matter more than in a
+pooled analysis, because the rule on movers ends a run before it has converged.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from computations.arrays import Array, Integers
+from computations.catalogue.networks.clustering.points import distance_scores, placed, points_of
+from computations.cohort import Cohort
+from computations.contract import site_step
+from computations.errors import BadInput
+from computations.sites import Sites
+
+POWER_ROUNDS = 3
+MARKER_SPREADS = (1, 0.4, 0.2)
+"""Each round draws its markers about the crowded ones of the round before, in pooled standard deviations."""
+MARKER_SETS = 12
+"""Each set is counted apart and is coarse, with about ten people to a marker."""
+
+
+@site_step.sum("The number and the sum of all points that are clustered")
+def point_sums(cohort: Cohort, name: str, correlation: bool) -> tuple[int, Array]:
+    points = points_of(cohort, name)
+    return len(points.person), np.sum(
+        [placed(x, correlation).sum(axis=0, dtype=float) for x in points.blocks()], axis=0
+    )
+
+
+@site_step.sum("The sums of products of all points, multiplied by trial directions")
+def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, directions: Array) -> Array:
+    cohort.rules.require_model_size(len(directions))
+    product = np.zeros_like(directions)
+    for block in points_of(cohort, name).blocks():
+        x = placed(block, correlation) - mean.astype(block.dtype)
+        product += (directions.astype(x.dtype) @ x.T) @ x
+    return product
+
+
+@site_step.count("How many points lie nearest to each of some random markers")
+def marker_counts(cohort: Cohort, name: str, correlation: bool, mean: Array, basis: Array, markers: Array) -> Integers:
+    origin, blocks = mean @ basis.T, points_of(cohort, name).blocks()
+    x = np.vstack([placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in blocks])
+    return np.array([np.bincount(distance_scores(x, one).argmin(axis=1), minlength=len(one)) for one in markers])
+
+
+SITE_STEPS = (point_sums, point_scatter, marker_counts)
+ROUNDS = 1 + POWER_ROUNDS + len(MARKER_SPREADS)
+
+
+@dataclass
+class Survey:
+    """Weighted markers, in the coordinates of `basis` about `mean`."""
+
+    mean: Array
+    basis: Array
+    markers: Array
+    weights: Array
+
+    def starts(self, clusters: int, tries: int, rng: np.random.Generator) -> list[Array]:
+        """The distinct solutions for the markers, best first."""
+        found: dict[str, Array] = {}
+        for _ in range(tries):
+            centres, cost = self._lloyd(self._spread_out(clusters, rng))
+            found.setdefault(f"{cost:.8e}", centres)
+        return [self.mean + found[cost] @ self.basis for cost in sorted(found, key=float)]
+
+    def _distances(self, centres: Array) -> Array:
+        return np.maximum(distance_scores(self.markers, centres) + (self.markers**2).sum(axis=1, keepdims=True), 0)
+
+    def _spread_out(self, clusters: int, rng: np.random.Generator) -> Array:
+        """Greedy k-means++: of a few draws by squared distance, take the one that lowers the cost most."""
+        chosen = [rng.choice(len(self.markers), p=self.weights / self.weights.sum())]
+        nearest = self._distances(self.markers[chosen])[:, 0]
+        while len(chosen) < clusters:
+            chance = np.cumsum(self.weights * nearest)
+            drawn = np.searchsorted(chance, rng.random(4) * chance[-1])
+            after = np.minimum(nearest[:, None], self._distances(self.markers[drawn]))
+            best = int((self.weights @ after).argmin())
+            chosen.append(drawn[best])
+            nearest = after[:, best]
+        return np.asarray(self.markers[chosen])
+
+    def _lloyd(self, centres: Array) -> tuple[Array, float]:
+        for _ in range(30):
+            members = (distance_scores(self.markers, centres).argmin(axis=1) == np.c_[: len(centres)]) * self.weights
+            mass = members.sum(axis=1, keepdims=True)
+            previous, centres = centres, np.where(mass > 0, members @ self.markers / np.maximum(mass, 1e-9), centres)
+            if np.array_equal(previous, centres):
+                break
+        return centres, float(self.weights @ self._distances(centres).min(axis=1))
+
+
+async def survey_points(sites: Sites, name: str, clusters: int, correlation: bool) -> Survey:
+    """Enough of the points' shape to start runs with up to `clusters` centres."""
+    rng = sites.rng("markers", name)
+    count, total = await sites.sum(point_sums, name, correlation)
+    mean, product = total / count, rng.standard_normal((min(clusters, total.size), total.size))
+    for _ in range(POWER_ROUNDS):
+        basis = _orthonormal(product)
+        product = await sites.sum(point_scatter, name, correlation, mean, basis) / count
+    variance, axes = np.linalg.eigh(product @ basis.T)
+    if not variance[-1] > 1e-24 * float(mean @ mean):
+        raise BadInput("there is nothing to cluster: all points are the same", shareable=True)
+    # The symmetric root is unique, so the markers do not depend on the signs that LAPACK picks.
+    root = (axes * np.sqrt(np.where(variance > 1e-12 * variance[-1], variance, 0))) @ axes.T
+    size = int(np.clip(sites.people // 10, 2 * clusters, 20 * clusters))
+    survey = Survey(mean, basis, np.zeros((1, len(basis))), np.ones(1))
+    for spread in MARKER_SPREADS:
+        markers = rng.choice(survey.markers, (MARKER_SETS, size), p=survey.weights / survey.weights.sum())
+        markers += spread * rng.standard_normal(markers.shape) @ root
+        counts = (await sites.sum(marker_counts, name, correlation, mean, basis, markers)).ravel()
+        # A marker that an outlier alone is near would start a cluster that can never be released.
+        crowded = counts >= sites.thresholds.min_cell
+        kept = crowded if crowded.sum() >= 4 * clusters else counts > 0
+        survey = Survey(mean, basis, markers.reshape(-1, len(basis))[kept], counts[kept].astype(float))
+    return survey
+
+
+def _orthonormal(rows: Array) -> Array:
+    q, r = np.linalg.qr(rows.T)
+    return np.asarray((q * np.where(np.diag(r) < 0, -1, 1)).T)
