@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from computations.arrays import Array, Integers, Mask
-from computations.layout import Layout
+from computations.layout import Layout, Surfaces
 from computations.variables import Variable
 
 if TYPE_CHECKING:
@@ -31,6 +32,9 @@ class Rules(Protocol):
     @property
     def min_update(self) -> int: ...
 
+    @property
+    def max_leverage(self) -> float: ...
+
     def too_few(self, counts: Integers) -> Mask:
         """Where a count is above zero and below the cell size."""
 
@@ -40,12 +44,30 @@ class Rules(Protocol):
     def require_model_size(self, terms: int) -> None:
         """The pooled people support this many unpenalised terms, or components over subjects."""
 
+    def supports(self, terms: int, people: Integers | int) -> Mask:
+        """Where this many people are enough for a model of this many terms."""
+
+    def require_leverage(self, highest: float) -> None:
+        """No one person decides the fit."""
+
     def require_update(self, people: int) -> None:
         """A model update covers enough people."""
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What the site's policy lets a step use."""
+
+    cpus: int | None = None
+    memory_gb: float = 8
+    templates: Path | None = None
+
+
 class Workspace(Protocol):
     """Where a step puts what stays at the site."""
+
+    @property
+    def resources(self) -> Resources: ...
 
     @property
     def results(self) -> Path:
@@ -57,7 +79,7 @@ class Workspace(Protocol):
 
     @property
     def cache(self) -> Path:
-        """A folder that outlives the run. Key what is in it by input and parameters."""
+        """A folder that outlives the run. What is made from one subject's files goes in `cohort.cache_folder`."""
 
     def keep(self, result: "Result") -> None:
         """Write tables, maps and figures, with a report, into `results`."""
@@ -80,6 +102,9 @@ class Volume:
     repetition_time: float | None = None
     unit: str = ""
     warnings: tuple[str, ...] = ()
+    doubt: str = ""
+    """Why left and right cannot be told, if they cannot. Such an image is not combined with others."""
+    surfaces: Surfaces = ()
 
 
 @dataclass(frozen=True)
@@ -107,6 +132,13 @@ class Genotypes(Protocol):
 
     def dosages(self, variants: Integers) -> Integers:
         """int8, variants × rows: 0, 1, 2, or -1 for a missing call."""
+
+    @property
+    def samples(self) -> Integers:
+        """For each row, its position among all samples of the site's file."""
+
+    def packed(self, variants: Integers) -> NDArray[np.uint8]:
+        """Variants × bytes, as in a .bed file: all of its samples, four to a byte, low bits first."""
 
 
 class Cohort(Protocol):
@@ -172,10 +204,13 @@ class Cohort(Protocol):
         """A time series, or a 4-D image on the agreed grid."""
 
     def volume(self, name: str, row: int) -> Volume:
-        """An image or scan as it was acquired. The last axis of a scan runs over its slices."""
+        """An image on its own grid. Of a scan, `data[:, :, k].T` is slice k as a radiologist sees it."""
 
     def files(self, name: str, row: int) -> Mapping[str, Path]:
         """A subject's files by role. A single pattern has the role `image`."""
+
+    def cache_folder(self, name: str, row: int) -> Path:
+        """For work on a subject's files. It outlives the run, but not a change to them or a withdrawal."""
 
     def genotypes(self, name: str) -> Genotypes: ...
 

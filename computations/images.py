@@ -1,14 +1,13 @@
-"""NIfTI files that belong to a study or a result: masks and atlases in, maps out."""
+"""Images on a study's grid: subjects' images, masks and atlases in, maps out."""
 
-import math
+import itertools
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from nibabel import orientations
-from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from computations.arrays import Array, Mask
@@ -16,58 +15,99 @@ from computations.cohort import Volume
 from computations.errors import BadInput
 from computations.layout import Grid, Layout
 from computations.results import Map
+from computations.surfaces import is_surface, read_surfaces, write_surfaces
+from computations.voxels import read_volume
 
-MAX_BYTES = 8 * 2**30
-_DAMAGE = (OSError, EOFError, ValueError, KeyError, isal_zlib.error, HeaderDataError)
-
-
-def read_volume(path: Path, label: str) -> Volume:
-    """Read a NIfTI file with its scaling applied. `label` is how errors name it."""
-    try:
-        with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            header: Any = nib.Nifti1Header(file.read(348), check=False)
-            if header["sizeof_hdr"] != 348:
-                raise ValueError("it has no NIfTI header")
-            shape, dtype = header.get_data_shape(), header.get_data_dtype()
-            size = math.prod(shape) * dtype.itemsize
-            if not 0 < size <= MAX_BYTES or len(shape) < 3:
-                raise ValueError(f"its header claims the shape {shape}")
-            file.seek(max(header.get_data_offset(), 352))
-            data = np.frombuffer(file.read(size), dtype).reshape(shape, order="F")
-            file.read(1)  # Reaching the end makes gzip verify its checksum.
-            slope, intercept = header.get_slope_inter()
-            affine = header.get_best_affine()
-    except _DAMAGE as error:
-        raise BadInput(f"{label} cannot be read as a NIfTI image: {error}", code="unreadable-file") from None
-    if slope is not None and (slope, intercept) != (1, 0):
-        data = data * float(slope) + float(intercept) if dtype.kind != "f" else data.astype(float) * slope + intercept
-    return Volume(data[..., 0] if data.shape[3:] == (1,) else data, affine)
+__all__ = ["on_grid", "read_image", "read_mask", "read_volume", "turned", "write_map", "write_volume"]
 
 
-def on_grid(volume: Volume, grid: Grid, label: str) -> NDArray[Any]:
-    """The data in the grid's voxel order. Axes are flipped or swapped as the affine demands."""
-    data, affine = volume.data, volume.affine
-    own = Grid.of(data.shape, affine)
-    if not own.matches(grid):
-        turn = orientations.ornt_transform(nib.io_orientation(affine), nib.io_orientation(grid.affine))
-        affine = affine @ orientations.inv_ornt_aff(turn, data.shape)
-        data = orientations.apply_orientation(data, turn)
-        if not Grid.of(data.shape, affine).matches(grid):
-            raise BadInput(f"{label} is on another grid: it has {own}, but the study uses {grid}", code="other-grid")
-    return data
+def read_image(path: Path, label: str) -> Volume:
+    """A volume, or surface data."""
+    return read_surfaces({"image": path}) if is_surface(path) else read_volume(path, label)
+
+
+def grid_of(volume: Volume) -> Grid:
+    return Grid.of(volume.data.shape, volume.affine, volume.surfaces)
+
+
+def turned(data: NDArray[Any], affine: Array, like: Array) -> tuple[NDArray[Any], Array]:
+    """The same image, with its axes flipped and swapped so that they run as those of the affine `like`."""
+    turn = orientations.ornt_transform(nib.io_orientation(affine), nib.io_orientation(like))
+    return orientations.apply_orientation(data, turn), affine @ orientations.inv_ornt_aff(turn, data.shape)
+
+
+def same_voxels(own: Grid, grid: Grid) -> bool:
+    """Whether two grids differ at most in the order in which they store their voxels."""
+    if own.matches(grid) or own.surfaces or grid.surfaces:
+        return own.matches(grid)
+    data, affine = turned(np.broadcast_to(0, own.shape), own.affine, grid.affine)
+    return Grid.of(data.shape, affine).matches(grid)
+
+
+def require_sides(volume: Volume, label: str) -> None:
+    if volume.doubt:
+        remedy = "Set its orientation with the tool that wrote it"
+        raise BadInput(f"left and right cannot be told in {label}: {volume.doubt}. {remedy}", code="other-grid")
+
+
+def on_grid(volume: Volume, grid: Grid, label: str, order: int | None = None) -> NDArray[Any]:
+    """The data in the grid's voxel order. Axes are flipped or swapped as the affine demands.
+
+    Another grid is refused, unless `order` says how to resample: 0 for labels, 1 for measurements.
+    """
+    require_sides(volume, label)
+    own = grid_of(volume)
+    if own.matches(grid):
+        return volume.data
+    if same_voxels(own, grid):
+        return turned(volume.data, volume.affine, grid.affine)[0]
+    problem = f"{label} is on another grid: it has {own}, but the study uses {grid}"
+    if own.surfaces or grid.surfaces:
+        raise BadInput(f"{problem}. Resample it to the same mesh", code="other-grid")
+    if order is None:
+        raise BadInput(f"{problem}. If both are in one space, give the variable a grid", code="other-grid")
+    if _overlap(own, grid) < 0.5:
+        raise BadInput(f"{problem}. They overlap too little to be in the same space", code="other-grid")
+    return _resampled(volume, grid, order)
+
+
+def _overlap(*grids: Grid) -> float:
+    """The share of the smaller field of view that lies within the other."""
+    corners = [
+        nib.affines.apply_affine(grid.affine, list(itertools.product(*((-0.5, size - 0.5) for size in grid.shape))))
+        for grid in grids
+    ]
+    low, high = np.min(corners, axis=1), np.max(corners, axis=1)
+    return float(np.maximum(high.min(axis=0) - low.max(axis=0), 0).prod() / (high - low).prod(axis=1).min())
+
+
+def _resampled(volume: Volume, grid: Grid, order: int) -> NDArray[Any]:
+    from scipy import ndimage
+
+    frames = volume.data.reshape((*volume.data.shape[:3], -1), order="F")
+    dtype = np.result_type(frames, np.float32) if order else frames.dtype
+    result = np.empty((*grid.shape, frames.shape[3]), dtype, order="F")
+    # Rounding keeps a voxel that lies on the very edge inside. Reversed axes suit the order in memory.
+    matrix = np.linalg.solve(volume.affine, grid.affine).round(9)[np.ix_([2, 1, 0], [2, 1, 0, 3])]
+    for frame, target in zip(frames.T, result.T, strict=True):
+        ndimage.affine_transform(
+            frame, matrix, output=target, order=order, mode="constant" if order else "grid-constant"
+        )
+    return result.reshape((*grid.shape, *volume.data.shape[3:]), order="F")
 
 
 def read_mask(path: Path, label: str, layout: Layout) -> Mask:
     """The columns of `layout` at which an attached image is neither zero nor NaN."""
-    volume = read_volume(path, label)
+    volume = read_image(path, label)
     if layout.grid is None or volume.data.ndim != 3:
-        raise BadInput(f"{label}: a mask is a 3-D image, and applies only to images")
+        raise BadInput(f"{label}: a mask is a 3-D image, and applies only to images that share a grid")
     return np.asarray(np.abs(on_grid(volume, layout.grid, label)) > 0).ravel(order="F")
 
 
-def write_volume(path: Path, data: NDArray[Any], affine: Array) -> None:
+def write_volume(path: Path, data: NDArray[Any], affine: Array, repetition_time: float | None = None) -> None:
     image = nib.Nifti1Image(data.astype(np.uint8) if data.dtype == bool else data, affine)
-    image.header.set_xyzt_units("mm")
+    image.header.set_xyzt_units("mm", "sec" if repetition_time else None)
+    image.header["pixdim"][4] = repetition_time or 1
     path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
 
 
@@ -75,6 +115,9 @@ def write_map(stem: Path, one: Map) -> Path:
     grid = one.layout.grid
     if grid is None:
         raise TypeError(f"the map {one.name} has no grid")
+    data = grid.volume(one.values, one.columns, one.fill)
+    if grid.surfaces:
+        return write_surfaces(stem, data.reshape(len(data), -1), grid)
     path = stem.with_name(stem.name + ".nii.gz")
-    write_volume(path, grid.volume(one.values, one.columns, one.fill), grid.affine)
+    write_volume(path, data, grid.affine)
     return path

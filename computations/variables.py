@@ -4,11 +4,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from computations.layout import NAMED_GRIDS
 from computations.model import Model
 
 VariableType = Literal["number", "category", "features", "image", "timeseries", "scan", "genotypes"]
 VariableName = Annotated[str, StringConstraints(pattern=r"^[^\W\d]\w{0,63}$")]
 BUILT_IN = ("site", "person")
+_TYPES_OF_SETTING = {
+    "levels": ("category",),
+    "columns": ("features", "timeseries"),
+    "valid": ("number", "features"),
+    "grid": ("image",),
+    "atlas": ("features", "timeseries"),
+}
 
 
 def as_text(value: Any) -> Any:
@@ -36,6 +44,9 @@ class Variable(Model):
     columns: tuple[str, ...] = Field((), description="Names or patterns; all numeric columns if absent.")
     bounds: tuple[float, float] | None = Field(None, description="Public limits, for private steps.")
     valid: tuple[float, float] | None = Field(None, description="Values outside count as missing.")
+    grid: str | None = Field(None, description=f"An attached image, or {', '.join(NAMED_GRIDS)}. Sites resample to it.")
+    atlas: str | None = Field(None, description="An attached image of labels. Images become means over its regions.")
+    atlas_labels: str | None = Field(None, description="An attached table of the atlas's numbers and their names.")
 
     @model_validator(mode="after")
     def _settings_fit_type(self) -> Self:
@@ -43,8 +54,9 @@ class Variable(Model):
             raise ValueError("a category needs at least two levels")
         if len({level_key(level) for level in self.levels} - {""}) < len(self.levels):
             raise ValueError("levels must not be blank, and must differ by more than letter case")
-        numeric = ("number", "features")
-        for setting, types in (("levels", ("category",)), ("columns", ("features",)), ("valid", numeric)):
+        if self.atlas_labels and not self.atlas:
+            raise ValueError("atlas_labels needs an atlas")
+        for setting, types in _TYPES_OF_SETTING.items():
             if getattr(self, setting) and self.type not in types:
                 raise ValueError(f"{setting} does not apply to the type {self.type}")
         for setting in ("bounds", "valid"):
@@ -54,7 +66,7 @@ class Variable(Model):
 
     def attachments(self) -> list[str]:
         """Files of the study that the declaration refers to."""
-        return []
+        return [name for name in (self.grid, self.atlas, self.atlas_labels) if name and name not in NAMED_GRIDS]
 
     def code(self, level: str) -> int:
         """The position of a level, or -1."""

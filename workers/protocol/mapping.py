@@ -17,6 +17,7 @@ class Supply(Model):
     multiply_by: float = Field(1, gt=0)
     divide_by: float = Field(1, gt=0)
     missing: tuple[Level, ...] = Field((), description="Codes for a missing value, besides the dataset's own.")
+    measured: tuple[float, ...] = Field((), description="Values that look like such codes, and are measurements.")
 
 
 class Mapping(Model):

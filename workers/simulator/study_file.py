@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 from computations.errors import BadInput
 from computations.model import Model, Name
 from computations.study import Study, parse_study
-from workers.protocol.mapping import Mapping, Supply
+from workers.protocol.mapping import SUBJECTS, Mapping, Supply
 from workers.site.dataset import Dataset, Source
 from workers.site.files import read_toml
 from workers.site.home import Home
@@ -78,8 +78,9 @@ def _local_site(entry: _SiteEntry, study: Study, path: Path, place: str) -> Loca
             raise BadInput(f'{place}: the mapping names "{name}", which is not a variable of the study')
         supply = {key: value for key, value in settings.items() if key not in Source.model_fields}
         if source := {key: value for key, value in settings.items() if key in Source.model_fields}:
-            sources[f"{name} source"] = Source.parse(source, f"{place}.mapping.{name}")
-            supply["source"] = f"{name} source"
+            label = name if name != SUBJECTS else f"{name} source"
+            sources[label] = Source.parse(source, f"{place}.mapping.{name}")
+            supply["source"] = label
         supplies[name] = Supply.parse(supply, f"{place}.mapping.{name}")
     dataset = Dataset.parse({**(entry.model_extra or {}), "folder": folder, "sources": sources}, place)
     return LocalSite(dataset, Mapping(dataset=DATASET, variables=supplies))

@@ -19,6 +19,7 @@ from computations.study import Step
 from workers.site.holdings import Holdings
 from workers.site.selection import select
 from workers.site.store import Memory
+from workers.site.subject_cache import SubjectCache
 from workers.site.supplies import Categories, Supplied
 from workers.site.workspace import SiteWorkspace
 
@@ -47,13 +48,18 @@ class SiteCohort:
         self.parameters: Any = step.parameters
         self.variables = step.variables
         self.on_progress: Callable[[float], None] = lambda fraction: None
-        self._supplies, self._layouts = supplies, layouts
+        self._holdings, self._supplies, self._layouts = holdings, supplies, layouts
         self._memory, self._split_key, self._unseal = memory, split_key, unseal
         self._cache: dict[str, Any] = {}
         selection = select(holdings, step, supplies, layouts, site)
         self._rows, self.excluded = selection.rows, selection.excluded
         self.subjects = [holdings.subjects[row] for row in self._rows]
         self.person_ids = [holdings.persons[row] for row in self._rows]
+        for supplied in supplies.values():
+            supplied.require(self._rows)
+
+    def require_unchanged(self) -> None:
+        self.workspace.require_unchanged(self._holdings)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -70,7 +76,9 @@ class SiteCohort:
         return (members if len(starts) == len(self) else np.logical_or.reduceat(members, starts)).sum(axis=0)
 
     def layout(self, name: str) -> Layout:
-        return self._layouts.get(name) or self._supplies[name].layout(self._rows)
+        return self._layouts.get(name) or self.cached(
+            f"cohort.layout.{name}", lambda: self._supplies[name].layout(self._rows)
+        )
 
     def number(self, name: str) -> Array:
         return self.matrix(name)[:, 0]
@@ -112,6 +120,10 @@ class SiteCohort:
 
     def files(self, name: str, row: int) -> Mapping[str, Path]:
         return self._supplies[name].files(self._rows[row])
+
+    def cache_folder(self, name: str, row: int) -> Path:
+        cache = SubjectCache(self.workspace.cache, self._holdings)
+        return cache.folder(self.subjects[row], self.files(name, row).values())
 
     def genotypes(self, name: str) -> Genotypes:
         return self._supplies[name].genotypes(self._rows)

@@ -1,152 +1,166 @@
 """A dataset, opened: its subjects, and its sources joined to them by key."""
 
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from computations.arrays import Array, Integers
+from computations.arrays import Integers
 from computations.errors import BadInput
-from computations.layout import Layout
-from computations.variables import Variable, level_key
+from computations.variables import Variable
 from workers.protocol.mapping import SUBJECTS, Supply
+from workers.site.columns import Columns, Joined
 from workers.site.dataset import Dataset, Source
-from workers.site.readers.tables import Table, column_key
-from workers.site.supplies import Categories, Images, Numbers, Supplied
+from workers.site.exclusions import Exclusions, read_exclusions
+from workers.site.ids import index_rows, partners
+from workers.site.listing import read_listing
+from workers.site.located import Located, kind_of, locate, locate_shared
+from workers.site.patterns import Finder
+from workers.site.readers.freesurfer import MeasureTable
+from workers.site.readers.plink import FileSet, parts_of
+from workers.site.readers.tables import Table, read_table
+from workers.site.supplies import Genotyped, Supplied, of_files
+from workers.site.versions import Versions, digest
+
+_TYPES_OF_KIND = {
+    "table": ("number", "category", "features"),
+    "image": ("image", "scan"),
+    "scan": ("image", "scan"),
+    "timeseries": ("timeseries", "number", "features"),
+    "genotypes": ("genotypes",),
+}
 
 
 class Holdings:
     """`subjects` are sorted by person and key, so that the order of rows in files never matters."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self._tables: dict[str, Table] = {}
-        listing = dataset.subjects
-        self._listing = Source(table=listing.table, key=listing.key)
-        table = self.table(str(listing.table))
-        rows = self._index(table, listing.key)
-        people = table.text(table.find(listing.person), dataset.missing) if listing.person else None
-        person = {key: people[row] if people else key for key, row in rows.items()}
-        ordered = sorted((who, key) for key, who in person.items() if who is not None)
+        self.dataset, self.versions, self.finder = dataset, Versions(), Finder(dataset)
+        self._tables: dict[tuple[str, str | None], Table] = {}
+        self._joined: dict[str, list[Joined]] = {}
+        self.listing = listing = read_listing(dataset, self.finder, self.table)
+        listed = read_exclusions(self.versions.watch(dataset.path(dataset.exclusions))) if dataset.exclusions else []
+        self.exclusions = Exclusions([*dataset.excluded, *listed], listing.person)
+        ordered = sorted((who, key) for key, who in listing.person.items() if key not in self.exclusions.withdrawn)
         self.persons = [who for who, _ in ordered]
         self.subjects = [key for _, key in ordered]
-        self.excluded = {"no id": len(table) - len(ordered)}
+        self.excluded = {"no id": listing.without_id, "on the exclusion list": len(self.exclusions.withdrawn)}
+        self.versions.note({"the dataset's entry": digest([dataset.essence]), "the list of subjects": digest(ordered)})
 
-    def table(self, relative: str) -> Table:
-        if relative not in self._tables:
-            self._tables[relative] = Table(self.dataset.path(relative))
-        return self._tables[relative]
+    def table(self, relative: str, sheet: str | None = None) -> Table:
+        if (relative, sheet) not in self._tables:
+            table = read_table(self.versions.watch(self.dataset.path(relative)), sheet, self.dataset.decimal)
+            if table.sidecar:
+                self.versions.watch(table.sidecar)
+            self._tables[relative, sheet] = table
+        return self._tables[relative, sheet]
 
     def source(self, name: str) -> Source:
-        if name != SUBJECTS and name not in self.dataset.sources:
+        if name == SUBJECTS:
+            return Source(table=self.dataset.subjects.table or self.dataset.subjects.folders)
+        if name not in self.dataset.sources:
             raise BadInput("the dataset has no source of that name", code="unknown-source", shareable=True)
-        return self._listing if name == SUBJECTS else self.dataset.sources[name]
+        return self.dataset.sources[name]
 
-    def _index(self, table: Table, key: str | None) -> dict[str, int]:
-        rows: dict[str, int] = {}
-        for row, value in enumerate(table.text(table.find(key) if key else 0, self.dataset.missing)):
-            if value is not None and rows.setdefault(value, row) != row:
-                lines = f"rows {table.lines[rows[value]]} and {table.lines[row]}"
-                raise BadInput(f'duplicate id "{value}" in {lines} of {table.label}', code="duplicate-id")
-        return rows
+    def kind(self, name: str) -> str:
+        """The type under which the dictionary lists a source."""
+        return kind_of(self.source(name), self.finder, self.subjects)
 
-    def joined(self, source: Source) -> list[tuple[Table, Integers]]:
-        """The source's tables, each with its row for every subject, or -1."""
-        joined = []
-        for table in map(self.table, source.tables or ([source.table] if source.table else [])):
-            rows = self._index(table, source.key)
-            if not rows.keys() & set(self.subjects):
-                examples = f'it has "{next(iter(rows), "")}", and the subjects are such as "{self.subjects[0]}"'
-                raise BadInput(f"no id in {table.label} is that of a subject: {examples}", code="no-partner")
-            joined.append((table, np.array([rows.get(key, -1) for key in self.subjects], int)))
-        return joined
+    def joined(self, name: str) -> list[Joined]:
+        """The tables of a source, each with its row for every subject."""
+        if name not in self._joined:
+            source = self.source(name)
+            if name == SUBJECTS:
+                self._joined[name] = [self._listed(table, rows) for table, rows in self.listing.tables]
+            elif source.files:
+                self._joined[name] = [self._measures(source)]
+            else:
+                tables = (self.table(one, source.sheet) for one in source.tables or [str(source.table)])
+                self._joined[name] = [self._join(table, source.key) for table in tables]
+        return self._joined[name]
 
-    def supply(self, name: str, variable: Variable, supply: Supply) -> Supplied:
+    def _listed(self, table: Table, rows: Mapping[str, int]) -> Joined:
+        ids = tuple(column for column, name in enumerate(table.columns) if name in self.listing.id_columns)
+        return Joined(table, np.array([rows[key] for key in self.subjects], int), ids)
+
+    def _join(self, table: Table, key: str | None) -> Joined:
+        columns: tuple[int, ...] = (table.key_column(key),)
+        if not key and self.dataset.subjects.sessions and table.has("participant_id") and table.has("session_id"):
+            columns = (table.find("participant_id"), table.find("session_id"))
+        parts = zip(*(table.text(column, self.dataset.missing) for column in columns), strict=True)
+        rows = index_rows(table, [None if None in cells else "_".join(map(str, cells)) for cells in parts])
+        return Joined(table, self._rows(rows, table.label), columns)
+
+    def _rows(self, rows: Mapping[str, int], label: str) -> Integers:
+        """By key or, where the ids are those of people, the same row for each of a person's visits."""
+        # The withdrawn keep their partners, so that their rows cannot fall to someone with a similar id.
+        for everyone, own in ((self.listing.person, self.subjects), (self.listing.person.values(), self.persons)):
+            if found := partners(everyone, rows, label):
+                return np.array([rows[found[name]] if name in found else -1 for name in own], int)
+        examples = f'it has "{next(iter(rows), "")}", and the subjects are such as "{min(self.listing.person)}"'
+        raise BadInput(f"no id in {label} is that of a subject: {examples}", code="no-partner")
+
+    def _measures(self, source: Source) -> Joined:
+        located = self.located(source, several=True)
+        present = np.array([one is not None for one in located.files], bool)
+        files = [list(located.checked(row).values()) for row in np.flatnonzero(present)]
+        if not files:
+            raise BadInput(f"no subject has a file such as {located.label}", code="missing-file")
+        return Joined(MeasureTable(located.label, files), np.where(present, present.cumsum() - 1, -1))
+
+    def located(self, source: Source, several: bool = False) -> Located:
+        return locate(source, self.finder, self.versions, self.subjects, self.listing.person, self._column, several)
+
+    def _column(self, name: str) -> Sequence[str | None]:
+        """What a placeholder stands for, for each subject."""
+        holder = next((one for one in self.joined(SUBJECTS) if one.table.has(name)), None)
+        if name == "subject" and not self.dataset.subjects.folders:
+            return self.subjects
+        if name == "person" and not holder:
+            return self.persons
+        holder = holder or self.joined(SUBJECTS)[0]
+        cells = holder.table.text(holder.table.find(name), self.dataset.missing)
+        return [cells[row] for row in holder.rows]
+
+    def genotyped(self, source: Source) -> Genotyped:
+        beds = locate_shared(source, self.finder)
+        for path in (part for bed in beds for part in parts_of(bed)):
+            self.versions.watch(path)
+        files = FileSet([bed.with_suffix(".bed") for bed in beds])
+        samples = Table(str(files.fam), ["IID"], [files.ids], range(1, len(files.ids) + 1))
+        return Genotyped(files, self._rows(index_rows(samples, files.ids), samples.label))
+
+    def supply(
+        self, name: str, variable: Variable, supply: Supply, attachment: Callable[[str], Path] | None = None
+    ) -> Supplied:
+        """`attachment` finds the study's grid or atlas. Without it, only who has a value can be asked."""
         try:
-            return self._supply(name, variable, supply, self.source(supply.source))
+            return self._supply(name, variable, supply, attachment)
         except BadInput as error:
             raise BadInput(f"{name}: {error}", code=error.code, variable=name, shareable=error.shareable) from None
 
-    def _supply(self, name: str, variable: Variable, supply: Supply, source: Source) -> Supplied:
-        if bool(source.files) != (variable.type == "image"):
-            raise BadInput(f"this source cannot supply the type {variable.type}", code="wrong-source", shareable=True)
-        if source.files:
-            return self._images(source)
-        missing = (*self.dataset.missing, *supply.missing)
-        joined = self.joined(source)
-        if variable.type == "features":
-            return self._features(variable, supply, source, joined, missing)
-        table, rows, column = _locate(joined, supply.column or name)
-        if variable.type == "category":
-            return Categories(np.append(_codes(table, column, variable, supply, missing), -1)[rows])
-        return Numbers(
-            _converted(table.numbers([column], missing), rows, variable, supply), Layout(names=(name,), keys=(name,))
-        )
-
-    def _images(self, source: Source) -> Images:
-        patterns = source.files if isinstance(source.files, dict) else {"image": str(source.files)}
-        files = [
-            {role: self.dataset.path(pattern.replace("{subject}", key)) for role, pattern in patterns.items()}
-            for key in self.subjects
-        ]
-        found = [None if source.optional and not all(p.exists() for p in one.values()) else one for one in files]
-        return Images(found, source.repetition_time)
-
-    def _features(
-        self,
-        variable: Variable,
-        supply: Supply,
-        source: Source,
-        joined: list[tuple[Table, Integers]],
-        missing: tuple[str, ...],
-    ) -> Numbers:
-        held = [
-            table.columns[column]
-            for table, _ in joined
-            for column in range(len(table.columns))
-            if column != (table.find(source.key) if source.key else 0) and table.is_numeric(column, missing)
-        ]
-        names: dict[str, str] = {}
-        for pattern in variable.columns or ("*",):
-            wild = "*" in pattern or "?" in pattern
-            matches = (
-                [name for name in held if fnmatchcase(column_key(name), column_key(pattern))] if wild else [pattern]
-            )
-            if not matches:
-                raise BadInput(f'no numeric column of {joined[0][0].label} matches "{pattern}"', code="unknown-column")
-            names |= {column_key(name): name for name in matches}
-        places = [_locate(joined, name) for name in names.values()]
-        values = [
-            _converted(table.numbers([column], missing), rows, variable, supply) for table, rows, column in places
-        ]
-        return Numbers(np.hstack(values), Layout(names=tuple(names.values()), keys=tuple(names)))
-
-
-def _locate(joined: list[tuple[Table, Integers]], name: str) -> tuple[Table, Integers, int]:
-    holders = [pair for pair in joined if column_key(name) in map(column_key, pair[0].columns)]
-    table, rows = (holders or joined)[0]
-    return table, rows, table.find(name)
-
-
-def _converted(values: Array, rows: Integers, variable: Variable, supply: Supply) -> Array:
-    values = np.where(rows[:, None] >= 0, values[rows], np.nan) * supply.multiply_by / supply.divide_by
-    if variable.valid:
-        values[(values < variable.valid[0]) | (values > variable.valid[1])] = np.nan
-    return values
-
-
-def _codes(table: Table, column: int, variable: Variable, supply: Supply, missing: tuple[str, ...]) -> Integers:
-    code = {level_key(level): index for index, level in enumerate(variable.levels)}
-    for value, level in supply.levels.items():
-        if variable.code(level) < 0:
+    def _supply(
+        self, name: str, variable: Variable, supply: Supply, attachment: Callable[[str], Path] | None
+    ) -> Supplied:
+        source, kind = self.source(supply.source), self.kind(supply.source)
+        if kind == "table" and source.files and variable.type == "timeseries":
+            kind = "timeseries"
+        if ("image" if variable.atlas else variable.type) not in _TYPES_OF_KIND[kind]:
+            needed = "images for the atlas" if variable.atlas else f"the type {variable.type}"
             raise BadInput(
-                f'the mapping names "{level}", which is no level of the study', code="unmapped-level", shareable=True
+                f"this source cannot supply {needed}. Map it to another", code="wrong-source", shareable=True
             )
-        code[level_key(value)] = variable.code(level)
-    cells = table.text(column, missing)
-    for row, cell in enumerate(cells):
-        if cell is not None and level_key(cell) not in code:
-            remedy = f"Map it to one of {', '.join(variable.levels)}, or list it as missing"
-            raise BadInput(
-                f'the level "{cell}" in {table.place(row, column)} is not mapped. {remedy}', code="unmapped-level"
-            )
-    return np.array([-1 if cell is None else code[level_key(cell)] for cell in cells], int)
+        barred = self.exclusions.barred(self.subjects, name, supply.source)
+        if variable.type == "genotypes":
+            return self.genotyped(source).without(barred)
+        if variable.atlas or variable.type in ("image", "scan", "timeseries"):
+            return of_files(variable, self.located(source).without(barred), attachment)
+        return Columns(
+            self.joined(supply.source),
+            variable,
+            supply,
+            (*self.dataset.missing, *supply.missing),
+            (*self.dataset.measured, *supply.measured),
+            lambda column: barred | self.exclusions.barred(self.subjects, column),
+            first_wins=supply.source == SUBJECTS,
+        ).supplied(name)

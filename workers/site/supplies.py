@@ -1,21 +1,19 @@
 """A variable's values for every subject of a dataset, whether they lie in tables or in files."""
 
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from computations.arrays import Array, Integers, Mask
 from computations.cohort import Genotypes, Series, Volume
 from computations.errors import BadInput
-from computations.layout import Grid, Layout
+from computations.layout import Layout
+from computations.variables import Variable
+from workers.site.located import Located
+from workers.site.readers.plink import Calls, FileSet
 
 BLOCK_BYTES = 24 * 2**20
-READ_AHEAD = 4
 
 
 class Supplied:
@@ -26,6 +24,9 @@ class Supplied:
 
     def present(self, agreed: Layout) -> Mask:
         raise NotImplementedError
+
+    def require(self, rows: Integers) -> None:
+        """Raise what is already known to keep these rows from being read."""
 
     def blocks(self, rows: Integers, agreed: Layout, columns: Mask | None) -> Iterator[tuple[slice, Array]]:
         raise self._unfit("numbers")
@@ -61,85 +62,52 @@ class Numbers(Supplied):
     def layout(self, rows: Integers) -> Layout:
         return self._layout
 
-    def _positions(self, agreed: Layout) -> Integers:
-        position = {key: index for index, key in enumerate(self._layout.keys)}
-        return np.array([position[key] for key in agreed.keys or self._layout.keys], int)
-
     def present(self, agreed: Layout) -> Mask:
-        return np.asarray(~np.isnan(self._values)[:, self._positions(agreed)].any(axis=1))
+        return np.asarray(~np.isnan(self._values.T)[positions_in(self._layout, agreed)].any(axis=0))
 
     def blocks(self, rows: Integers, agreed: Layout, columns: Mask | None) -> Iterator[tuple[slice, Array]]:
-        positions = self._positions(agreed)[slice(None) if columns is None else columns]
+        positions = positions_in(self._layout, agreed, columns)
         for part in parts(len(rows), len(positions)):
-            yield part, self._values[np.ix_(rows[part], positions)]
+            yield part, np.ascontiguousarray(self._values.T[np.ix_(positions, rows[part])].T)
 
 
-class Files(Supplied):
-    """One set of files a subject, by role. A subject without files has None."""
+class Genotyped(Supplied):
+    def __init__(self, files: FileSet, samples: Integers) -> None:
+        self.file_set, self.samples = files, samples
 
-    def __init__(self, files: Sequence[Mapping[str, Path] | None], repetition_time: float | None) -> None:
-        self._files, self.repetition_time = files, repetition_time
+    def without(self, barred: Mask) -> "Genotyped":
+        return Genotyped(self.file_set, np.where(barred, -1, self.samples))
 
     def present(self, agreed: Layout) -> Mask:
-        return np.array([files is not None for files in self._files], bool)
+        return self.samples >= 0
 
-    def files(self, row: int) -> Mapping[str, Path]:
-        files = self._files[row] or {}
-        for path in files.values():
-            if not path.exists():
-                remedy = "Restore it, or set optional = true on the source to leave out subjects without a file"
-                raise BadInput(f"{path} does not exist. {remedy}", code="missing-file")
-        return files
-
-    def path(self, row: int) -> Path:
-        return self.files(row)["image"]
+    def genotypes(self, rows: Integers) -> Genotypes:
+        return Calls(self.file_set, self.samples[rows])
 
 
-class Images(Files):
-    def volume(self, row: int) -> Volume:
-        from computations.images import read_volume
+def of_files(variable: Variable, located: Located, attachment: Callable[[str], Path] | None) -> Supplied:
+    """Imported on use, so that a study of tables never loads the image libraries."""
+    from workers.site.subject_files import Files, Scans, TimeSeries
 
-        volume = read_volume(self.path(row), str(self.path(row)))
-        return Volume(volume.data, volume.affine, self.repetition_time or volume.repetition_time)
+    if variable.attachments() and attachment is None:
+        return Files(variable, located)
+    if variable.atlas and attachment:
+        from workers.site.atlas import Regions
 
-    def layout(self, rows: Integers) -> Layout:
-        first = self.volume(rows[0])
-        return Layout(grid=Grid.of(first.data.shape, first.affine))
+        return Regions(variable, located, attachment)
+    if variable.type == "image":
+        from workers.site.subject_images import Images
 
-    def _columns(self, row: int, volume: Volume, agreed: Layout, positions: Integers | None) -> NDArray[Any]:
-        """Volumes × columns."""
-        from computations.images import on_grid
+        return Images(variable, located, attachment)
+    return (Scans if variable.type == "scan" else TimeSeries)(variable, located)
 
-        if agreed.grid is None:
-            raise self._unfit("images")
-        flat = on_grid(volume, agreed.grid, str(self.path(row))).reshape((agreed.size, -1), order="F").T
-        return flat if positions is None else flat.take(positions, axis=1)
 
-    def series(self, row: int, agreed: Layout, columns: Mask | None) -> Series:
-        volume = self.volume(row)
-        values = self._columns(row, volume, agreed, None if columns is None else np.flatnonzero(columns))
-        return Series(values.astype(np.result_type(values, np.float32), copy=False), volume.repetition_time)
-
-    def blocks(self, rows: Integers, agreed: Layout, columns: Mask | None) -> Iterator[tuple[slice, Array]]:
-        positions = None if columns is None or columns.all() else np.flatnonzero(columns)
-
-        def read(row: int) -> NDArray[Any]:
-            values = self._columns(row, self.volume(row), agreed, positions)
-            if len(values) > 1:
-                raise BadInput(f"{self.path(row)} holds {len(values)} volumes, but one is needed", code="wrong-source")
-            return np.asarray(values[0])
-
-        width = agreed.size if positions is None else len(positions)
-        with ThreadPoolExecutor(2) as pool:
-            waiting = iter(rows)
-            reading: deque[Future[NDArray[Any]]] = deque()
-            for part in parts(len(rows), width):
-                block = np.empty((part.stop - part.start, width))
-                for target in block:
-                    while len(reading) < READ_AHEAD and (row := next(waiting, None)) is not None:
-                        reading.append(pool.submit(read, row))
-                    target[:] = reading.popleft().result()
-                yield part, block
+def positions_in(own: Layout, agreed: Layout, columns: Mask | None = None) -> Integers:
+    """Where the agreed columns lie among a site's own."""
+    position = {key: index for index, key in enumerate(own.keys)}
+    return np.array([position[key] for key in agreed.keys or own.keys], int)[
+        slice(None) if columns is None else columns
+    ]
 
 
 def parts(rows: int, width: int) -> Iterator[slice]:

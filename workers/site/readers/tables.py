@@ -1,84 +1,254 @@
-"""Tables with one header row."""
+"""Tables of subjects. Cells stay text until a variable asks for numbers, so ids keep their leading zeros."""
 
-import csv
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from computations.arrays import Array
+from computations.arrays import Array, Mask
+from computations.damage import reading, require_within
 from computations.errors import BadInput
+from computations.sidecars import read_json
 from computations.variables import level_key
+from workers.site.readers import workbook
+from workers.site.readers.delimited import Row, find_delimiter, read_text, split_rows
+from workers.site.readers.headers import count_footers, find_header
+from workers.site.readers.numerals import (
+    ALWAYS_MISSING,
+    NO_VALUE,
+    Ambiguous,
+    Notation,
+    decimal_mark,
+    is_numeral,
+    to_number,
+)
+from workers.site.readers.regions import column_key, plain_key
 
-ALWAYS_MISSING = frozenset({"", "na", "n/a", "nan"})
+LARGE = 2**21
+"""From this many characters on, loading Arrow's parser pays."""
+MAX_COLUMNS = 1_000_000
+SAMPLE = 200
 
 
-def column_key(name: str) -> str:
-    """The spelling under which headers match."""
-    return name.strip().casefold()
+@dataclass(frozen=True)
+class Notes:
+    """What a BIDS sidecar says of a column."""
+
+    description: str = ""
+    unit: str = ""
+    levels: dict[str, str] = field(default_factory=dict)
 
 
 class Table:
-    def __init__(self, path: Path) -> None:
-        self.label = str(path)
-        try:
-            with path.open(newline="", encoding="utf-8-sig") as file:
-                reader = csv.reader(
-                    file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",", skipinitialspace=True
-                )
-                numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(row)]
-        except FileNotFoundError:
-            raise BadInput(f"{path} does not exist", code="missing-file") from None
-        except (OSError, ValueError, csv.Error) as error:
-            raise BadInput(f"{path} cannot be read as a table: {error}", code="unreadable-file") from None
-        if len(numbered) < 2:
-            raise BadInput(f"{path} has no rows below its header", code="unreadable-file")
-        self.columns = numbered[0][1]
-        self.lines = [line for line, _ in numbered[1:]]
-        self._rows = [row for _, row in numbered[1:]]
-        for line, row in numbered:
-            if len(row) != len(self.columns):
-                message = f"row {line} of {path} has {len(row)} cells, but the header has {len(self.columns)}"
-                raise BadInput(message, code="unreadable-file")
+    """`usual` is the decimal mark to assume where no cell proves one, and `decimal` overrules the cells."""
+
+    sidecar: Path | None = None
+    is_typed = True
+    """Whether people may have entered the values, and with them codes for missing ones."""
+
+    def __init__(
+        self,
+        label: str,
+        columns: Sequence[str],
+        cells: Sequence[Sequence[str]],
+        lines: Sequence[int],
+        usual: str = ".",
+        decimal: str | None = None,
+    ) -> None:
+        self.label, self.columns, self.lines = label, list(columns), lines
+        self._cells, self._usual, self._decimal = cells, usual, decimal
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.lines)
 
-    def find(self, name: str) -> int:
-        found = [i for i, column in enumerate(self.columns) if column_key(column) == column_key(name)]
-        if len(found) > 1:
-            raise BadInput(f'{self.label} has the column "{name}" more than once', code="unknown-column")
-        if not found:
-            listed = ", ".join(self.columns[:20]) + ", …" * (len(self.columns) > 20)
-            raise BadInput(f'{self.label} has no column "{name}"; it has {listed}', code="unknown-column")
-        return found[0]
-
-    def text(self, column: int, missing: Collection[str]) -> list[str | None]:
-        absent = ALWAYS_MISSING | {level_key(code) for code in missing}
-        return [None if level_key(row[column]) in absent else row[column] for row in self._rows]
-
-    def is_numeric(self, column: int, missing: Collection[str]) -> bool:
-        cells = [cell for cell in self.text(column, missing) if cell is not None]
-        return 2 * sum(math.isfinite(_number(cell)) for cell in cells) > len(cells)
-
-    def numbers(self, columns: Sequence[int], missing: Collection[str]) -> Array:
-        """Rows × columns, with NaN where a value is missing."""
-        values = np.full((len(self), len(columns)), np.nan)
-        for j, column in enumerate(columns):
-            for row, cell in enumerate(self.text(column, missing)):
-                if cell is not None:
-                    values[row, j] = number = _number(cell)
-                    if not math.isfinite(number):
-                        raise BadInput(f'"{cell}" in {self.place(row, column)} is not a number', code="not-a-number")
-        return values
+    def cells(self, column: int, limit: int | None = None) -> Sequence[str]:
+        return self._cells[column][:limit]
 
     def place(self, row: int, column: int) -> str:
         return f'row {self.lines[row]}, column "{self.columns[column]}" of {self.label}'
 
+    def both(self, first: int, second: int) -> str:
+        return f"rows {self.lines[first]} and {self.lines[second]} of {self.label}"
 
-def _number(cell: str) -> float:
-    try:
-        return math.nan if "_" in cell else float(cell)
-    except ValueError:
-        return math.nan
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        entries = read_json(self.sidecar) if self.sidecar and self.sidecar.is_file() else {}
+        return {plain_key(name): entry for name, entry in entries.items() if isinstance(entry, dict)}
+
+    def notes(self, column: int) -> Notes:
+        entry = self._described.get(plain_key(self.columns[column]), {})
+        levels = entry["Levels"].items() if isinstance(entry.get("Levels"), dict) else ()
+        return Notes(
+            str(entry.get("Description") or entry.get("LongName") or ""),
+            str(entry.get("Units") or ""),
+            {value: str(one.get("Description", "") if isinstance(one, dict) else one) for value, one in levels},
+        )
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        positions = defaultdict(list)
+        for position, name in enumerate(self.columns):
+            positions[column_key(name)].append(position)
+        return dict(positions)
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in self._by_key
+
+    def find(self, name: str) -> int:
+        found = self._by_key.get(column_key(name), [])
+        if not found:
+            listed = ", ".join(self.columns[:20]) + ", …" * (len(self.columns) > 20)
+            raise BadInput(f'{self.label} has no column "{name}"; it has {listed}', code="unknown-column")
+        if len(found) > 1:
+            found = [position for position in found if plain_key(self.columns[position]) == plain_key(name)] or found
+        if any(self.cells(other) != self.cells(found[0]) for other in found[1:]):
+            both = " and ".join(f'"{self.columns[position]}" (column {position + 1})' for position in found[:2])
+            raise BadInput(f'"{name}" could be {both} of {self.label}. Rename one of them', code="ambiguous")
+        return found[0]
+
+    def key_column(self, name: str | None = None) -> int:
+        """By default the first, but never the row numbers that pandas and R write: rows do not join by position."""
+        if name:
+            return self.find(name)
+        for column, header in enumerate(self.columns[:-1]):
+            if header and header != "Unnamed: 0":
+                return column
+            if any(cells := self.cells(column)) and not _are_row_numbers(cells):
+                return column
+        return len(self.columns) - 1
+
+    def text(self, column: int, missing: Collection[str] = ()) -> list[str | None]:
+        absent, cells = ALWAYS_MISSING | {level_key(code) for code in missing}, self.cells(column)
+        gone = {cell for cell in set(cells) if level_key(cell) in absent}
+        return [None if cell in gone else cell for cell in cells]
+
+    def is_numeric(self, column: int, missing: Collection[str] = ()) -> bool:
+        """Whether most cells are numbers, so that one mistyped cell is reported and hides no column."""
+        absent = NO_VALUE | {level_key(code) for code in missing}
+        if not self.columns[column]:
+            return False
+        if all(map(is_numeral, first := self.cells(column, 20))) and not absent.intersection(first):
+            return True
+        given = (cell for cell in self.cells(column) if level_key(cell) not in absent)
+        sample = list(itertools.islice(given, SAMPLE))
+        return 2 * sum(map(is_numeral, sample)) > len(sample)
+
+    def numbers(self, columns: Sequence[int], missing: Collection[str] = (), used: Mask | None = None) -> Array:
+        """Rows × columns, with NaN where a value is missing. Only the rows `used` must hold numbers."""
+        values = np.empty((len(self), len(columns)), order="F")
+        for target, column in zip(values.T, columns, strict=True):
+            target[:], faults = self.parse(column, missing)
+            for row, fault in faults.items():
+                if used is None or used[row]:
+                    raise fault
+        return values
+
+    def parse(self, column: int, missing: Collection[str] = ()) -> tuple[Array, dict[int, BadInput]]:
+        """A column's numbers, and what is wrong with the cells that hold none, by row."""
+        faults: dict[int, BadInput] = {}
+        values = self._plain(column)
+        if values is None:
+            cells, absent = self.cells(column), {level_key(code) for code in missing}
+            is_decimal, values = self._is_decimal(Notation.of(cells)), np.full(len(self), np.nan)
+            for row, cell in enumerate(cells):
+                try:
+                    values[row] = to_number(cell, is_decimal)
+                except ValueError as error:
+                    if level_key(cell) not in absent:
+                        faults[row] = _fault(error, cell, self.place(row, column))
+        for code in filter(is_numeral, missing):
+            values[values == to_number(code, {".": True, ",": True})] = np.nan
+        return values, faults
+
+    @cached_property
+    def _notation(self) -> Notation:
+        rows = max(SAMPLE * 25 // len(self.columns), 5)
+        return Notation.of(cell for column in range(len(self.columns)) for cell in self.cells(column, rows))
+
+    def _is_decimal(self, column: Notation) -> dict[str, bool]:
+        if self._decimal:
+            return {mark: mark == self._decimal for mark in ".,"}
+        return decimal_mark(column, self._notation, self._usual)
+
+    @cached_property
+    def _mark(self) -> str | None:
+        """The decimal mark of the table as a whole, where it has one."""
+        return next((mark for mark, is_decimal in self._is_decimal(Notation()).items() if is_decimal), None)
+
+    def _plain(self, column: int) -> Array | None:
+        """The quick way, for a column of finite numbers in the table's notation."""
+        joined = "\n".join(self.cells(column))
+        if self._mark and joined.isascii() and "_" not in joined and (self._mark == "." or "." not in joined):
+            with suppress(ValueError):
+                values = np.array([float(cell or math.nan) for cell in joined.replace(self._mark, ".").split("\n")])
+                return values if len(values) == len(self) and not np.isinf(values).any() else None
+        return None
+
+
+def _are_row_numbers(cells: Sequence[str]) -> bool:
+    return cells[0] in ("0", "1") and list(cells) == [str(int(cells[0]) + row) for row in range(len(cells))]
+
+
+def _fault(error: ValueError, cell: str, place: str) -> BadInput:
+    if isinstance(error, Ambiguous):
+        remedy = 'Set decimal = "." or decimal = "," for the dataset'
+        return BadInput(
+            f'"{cell}" in {place} is ambiguous: the mark may set off decimals or thousands. {remedy}', code="ambiguous"
+        )
+    return BadInput(f'"{cell[:80]}" in {place} is not a number. Correct it, or list it as missing', code="not-a-number")
+
+
+def read_table(path: Path, sheet: str | None = None, decimal: str | None = None, whole: bool = False) -> Table:
+    """With `whole`, no row is taken for a footer, and the last cells of a row may be left out."""
+    table = _read(path, sheet, decimal, whole)
+    if path.suffix.lower() == ".tsv":
+        table.sidecar = path.with_suffix(".json")
+    return table
+
+
+def _read(path: Path, sheet: str | None, decimal: str | None, whole: bool) -> Table:
+    with reading(path, "a table"):
+        if path.suffix.lower() in workbook.SUFFIXES:
+            name, rows = workbook.read_sheet(path, sheet)
+            return table_of(rows, f'{path} (sheet "{name}")' if name else str(path), ".", ".", whole)
+        text = read_text(path)
+        delimiter = find_delimiter(text)
+        usual = "" if delimiter == ";" else "."
+        if len(text) > LARGE:
+            from workers.site.readers.large_tables import read_large
+
+            if table := read_large(text, delimiter, str(path), usual, decimal):
+                return table
+        require_within(text.count(delimiter) // (4 if delimiter == " " else 1), workbook.MAX_CELLS, path, "cells")
+        require_within(text.count("\n"), workbook.MAX_CELLS // 4, path, "rows")
+        return table_of(list(split_rows(text, delimiter)), str(path), usual, decimal, whole)
+
+
+def table_of(rows: Sequence[Row], label: str, usual: str, decimal: str | None, whole: bool) -> Table:
+    if len(rows) < 2:
+        raise ValueError("it has no rows below its header")
+    top = find_header(rows)
+    header = rows[top][1]
+    body = [row for row in rows[top + 1 :] if row[1] != header]
+    if whole:
+        body = [(line, cells + [""] * (len(header) - len(cells))) for line, cells in body]
+    else:
+        del body[len(body) - count_footers([cells for _, cells in body]) :]
+    if not body:
+        raise ValueError("it has no rows below its header")
+    if all(len(cells) == len(header) + 1 for _, cells in body) and all(cells[-1] for _, cells in body[:1]):
+        header = ["", *header]  # R leaves out the name of the column that holds its row names.
+    width = max(index + 1 for index, name in enumerate(header) if name)
+    require_within(width, MAX_COLUMNS, label, "columns")
+    for line, cells in body:
+        if len(cells) < width or any(cells[len(header) :]):
+            raise ValueError(f"row {line} has {len(cells)} cells, but the header has {len(header)}")
+    columns = list(zip(*(cells[:width] for _, cells in body), strict=True))
+    return Table(label, header[:width], columns, [line for line, _ in body], usual, decimal)

@@ -1,0 +1,157 @@
+"""One subject's measures: the .stats files of FreeSurfer and FastSurfer, and lists of names and values.
+
+Columns are named as asegstats2table and aparcstats2table name them, so native files meet exported tables.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from computations.arrays import Array
+from computations.damage import reading
+from computations.errors import BadInput
+from workers.site.readers.delimited import read_text
+from workers.site.readers.numerals import NO_VALUE
+from workers.site.readers.regions import column_key
+from workers.site.readers.tables import Table
+
+MAX_BYTES = 2**24
+_CORTEX = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume", "MeanCurv": "meancurv"}
+_OF_HEMISPHERE = {
+    "MeanThickness": "MeanThickness_thickness",
+    "WhiteSurfArea": "WhiteSurfArea_area",
+    "NumVert": "NumVert",
+}
+Measures = list[tuple[str, float]]
+
+
+def read_measures(path: Path) -> Measures:
+    with reading(path, "a subject's measures"):
+        if path.suffix.lower() == ".xml":
+            from workers.site.readers.cat12 import read_regions
+
+            return read_regions(path)
+        text = read_text(path, MAX_BYTES)
+        if native := "# ColHeaders" in text or "# Measure" in text:
+            measures = _native(text.splitlines(), path.name)
+        elif text.startswith("# Title") or text.startswith("# Table of"):
+            raise ValueError("it is cut short")
+        else:
+            measures = _listed(text.splitlines())
+        if native and not text.endswith("\n") and not text.rstrip().endswith(("mm^3", *"0123456789")):
+            raise ValueError("it is cut short")
+        if not measures:
+            raise ValueError("it holds no measures")
+        return measures
+
+
+def _number(text: str, name: str, line: int) -> float:
+    try:
+        if not math.isinf(value := float(text)) and "_" not in text:
+            return value
+    except ValueError:
+        if text.casefold() in NO_VALUE:
+            return math.nan
+    raise ValueError(f'"{text.strip()}" for {name} in row {line} is not a number')
+
+
+def _native(lines: list[str], file_name: str) -> Measures:
+    regions: Measures = []
+    totals: Measures = []
+    side = file_name[:2] if file_name[:3] in ("lh.", "rh.") else ""
+    header: list[str] = []
+    wanted: list[tuple[int, str, str]] = []
+    declared, rows, has_table = None, 0, False
+    for number, line in enumerate(lines, 1):
+        if not line.startswith("#"):
+            if not (cells := line.split()):
+                continue
+            if len(cells) != len(header):
+                raise ValueError(f"row {number} has {len(cells)} cells, but ColHeaders names {len(header)}")
+            rows += 1
+            region = cells[header.index("StructName")]
+            for column, before, after in wanted:
+                regions.append((before + region + after, _number(cells[column], region, number)))
+        elif line.startswith("# Measure "):
+            fields = line[10:].split(",")
+            if len(fields) < 4:
+                raise ValueError(f"row {number} is cut short")
+            # FreeSurfer 6 leaves out the comma after the name CortexVol.
+            name = fields[1].split()[0]
+            if name in _OF_HEMISPHERE:
+                name = f"{side}_{_OF_HEMISPHERE[name]}"
+            elif name in ("eTIV", "ICV") and not side:
+                name = fields[0].strip()
+            totals.append((name, _number(fields[-2], name, number)))
+        elif line.startswith("# ColHeaders"):
+            header = line.split()[2:]
+            wanted = [
+                (header.index(field), f"{side}_", f"_{kind}") for field, kind in _CORTEX.items() if field in header
+            ]
+            wanted = wanted or [(header.index("Volume_mm3"), "", "")]
+        elif line.startswith("# hemi "):
+            side = line.split()[2]
+        elif line.startswith("# NRows"):
+            declared = int(line.split()[2])
+        elif line.startswith(("# Title", "# Table of", "# TableCol")):
+            has_table = True
+    if (declared is not None and rows != declared) or ((has_table or header) and not rows):
+        raise ValueError(f"it is cut short: it has {rows} rows" + (f" of {declared}" if declared else ""))
+    return regions + totals
+
+
+def _listed(lines: list[str]) -> Measures:
+    """A name and a value on each line, below an optional header. COINSTAC keeps one such file a subject."""
+    rows = [(number, line.replace(",", " ").split()) for number, line in enumerate(lines, 1) if line.strip()]
+    if rows and (":" in rows[0][1][0] or not rows[0][1][-1].lstrip("+-.")[:1].isdigit()):
+        del rows[0]
+    for number, cells in rows:
+        if len(cells) != 2:
+            raise ValueError(f"row {number} is not one name and one value")
+    return [(name, _number(value, name, number)) for number, (name, value) in rows]
+
+
+class MeasureTable(Table):
+    """One row for each subject's files. A region that a subject's files lack is missing."""
+
+    is_typed = False
+
+    def __init__(self, label: str, files: Sequence[Collection[Path]]) -> None:
+        position: dict[str, int] = {}
+        columns: list[str] = []
+        known: dict[tuple[str, ...], np.ndarray] = {}
+        rows = []
+        for paths in files:
+            names, values = zip(*(measure for path in paths for measure in read_measures(path)), strict=True)
+            if names not in known:
+                for name in names:
+                    if position.setdefault(column_key(name), len(columns)) == len(columns):
+                        columns.append(name)
+                known[names] = np.array([position[column_key(name)] for name in names])
+            rows.append((known[names], np.array(values)))
+        super().__init__(label, columns, (), range(1, len(files) + 1))
+        self._files, self._values = files, np.full((len(files), len(columns)), np.nan)
+        self._clashes: dict[int, dict[int, BadInput]] = {}
+        for row, (places, numbers) in enumerate(rows):
+            self._values[row, places] = numbers
+            # Files repeat totals such as eTIV. Two atlases that give one region two values are a clash.
+            for column in places[np.abs(self._values[row, places] - numbers) > 1e-6 * np.abs(numbers)]:
+                message = f"{self.place(row, column)} stands twice, with two values. Map the files separately"
+                self._clashes.setdefault(int(column), {})[row] = BadInput(message, code="ambiguous")
+
+    def cells(self, column: int, limit: int | None = None) -> Sequence[str]:
+        return [str(value) for value in self._values[:limit, column].tolist()]
+
+    def place(self, row: int, column: int) -> str:
+        return f'"{self.columns[column]}" of {" and ".join(map(str, self._files[row]))}'
+
+    def is_numeric(self, column: int, missing: Collection[str] = ()) -> bool:
+        return True
+
+    def parse(self, column: int, missing: Collection[str] = ()) -> tuple[Array, dict[int, BadInput]]:
+        return super().parse(column, missing)[0], self._clashes.get(column, {})
+
+    def _plain(self, column: int) -> Array:
+        return self._values[:, column].copy()

@@ -1,0 +1,43 @@
+"""Finds a table among the titles, notes and totals that people put around it."""
+
+import re
+from collections.abc import Sequence
+
+from workers.site.readers.delimited import HEAD, Row
+from workers.site.readers.numerals import is_numeral
+
+_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average|median|mittelwert|sd|std|stdev)\W*", re.I)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The first row that spans the table, unless a fuller row of words follows it."""
+    head = [cells for _, cells in rows[:HEAD]]
+    counts = sorted(map(_filled, head))
+    usual = counts[3 * len(counts) // 4]
+    for index, cells in enumerate(head[:-1]):
+        if 2 * (_filled(cells) + (usual == 2 and cells[0] == "" and len(cells) == 2)) <= usual:
+            continue
+        if cells[0].startswith("#") and len(cells) != len(head[-1]):
+            continue
+        fuller = next((row for row in head[index + 1 : index + 8] if _filled(row) != _filled(cells)), cells)
+        is_title = _filled(fuller) > _filled(cells) + (len(cells) == len(fuller) - 1 or not cells[0])
+        if len(cells) == 2 < len(fuller) or _filled(cells) == 2 < _filled(fuller):
+            is_title = bool(cells[0])
+        if not (is_title and not any(map(is_numeral, fuller)) and any(map(is_numeral, head[-1]))):
+            return index
+    return 0
+
+
+def count_footers(rows: Sequence[Sequence[str]]) -> int:
+    """How many of the last rows are totals or notes. A total must never be taken for a subject."""
+    sentences = any(" " in row[0] for row in rows[:1])
+    for count, cells in enumerate(reversed(rows)):
+        first = next(filter(None, cells), "")
+        note = _filled(cells) == 1 < len(rows[0]) and ((" " in first and not sentences) or first.startswith("#"))
+        if not (note or _SUMMARY.fullmatch(cells[0] or first) or first == "\x1a"):
+            return count
+    return 0
