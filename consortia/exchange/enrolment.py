@@ -45,6 +45,12 @@ def site_of(token: str) -> tuple[str, str] | None:
     return Site.objects.filter(token_digest=sha256(token.encode())).values_list("name", "identity").first()
 
 
+def budgets_of(site: str) -> list[dict[str, object]]:
+    """What a site last published, by which it notices that its own state was rolled back."""
+    profile = Site.objects.get(name=site).profile
+    return [budget.model_dump() for budget in profile.budgets] if profile else []
+
+
 def peers_of(site: str) -> dict[str, dict[str, str]]:
     """For each of a site's consortia, the identities of the other enrolled sites."""
     peers: dict[str, dict[str, str]] = {}

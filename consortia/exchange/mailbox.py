@@ -13,6 +13,7 @@ import redis
 from django.conf import settings
 
 LEASE_SECONDS = 3
+DOWNLOAD_LEASE_SECONDS = 30
 ONLINE_SECONDS = 25
 KEPT_SECONDS = 3 * 86400
 ADVANCE_TASK = "commissure.advance"

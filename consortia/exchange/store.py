@@ -6,9 +6,10 @@ Keys are paths that the centre makes up. What is stored under a key never change
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -58,6 +59,12 @@ class FolderStore:
             shutil.rmtree(path, ignore_errors=True)
         else:
             path.unlink(missing_ok=True)
+
+    def delete_drafts(self, older_than: float) -> None:
+        for folder in (self.root / "drafts").iterdir():
+            with suppress(FileNotFoundError):
+                if folder.stat().st_mtime < time.time() - older_than:
+                    shutil.rmtree(folder)
 
     def children(self, key: str) -> list[str]:
         return [path.name for path in (self.root / key).glob("*")]

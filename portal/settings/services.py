@@ -15,7 +15,7 @@ USE_TZ = True
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-PUBLIC_URL = os.environ.get("COMMISSURE_URL", "http://127.0.0.1:8000").rstrip("/")
+PUBLIC_URL = (os.environ.get("COMMISSURE_URL") or "http://127.0.0.1:8000").rstrip("/")
 _host = urlsplit(PUBLIC_URL).hostname or ""
 IS_LOCAL = _host in ("127.0.0.1", "localhost", "::1")
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"] if IS_LOCAL else [_host]
@@ -40,10 +40,10 @@ DATABASES = {"default": dj_database_url.parse(_database_url) if _database_url el
 REDIS_URL = os.environ.get("COMMISSURE_REDIS_URL") or private_redis_url(HOME)
 STORE_URL = os.environ.get("COMMISSURE_STORE") or str(HOME / "store")
 
-APPROVAL_DEADLINE_SECONDS = float(os.environ.get("COMMISSURE_APPROVAL_DEADLINE_SECONDS", 14 * 86400))
-ROUND_DEADLINE_SECONDS = float(os.environ.get("COMMISSURE_ROUND_DEADLINE_SECONDS", 86400))
-SITE_UPLOAD_BYTES = int(os.environ.get("COMMISSURE_SITE_UPLOAD_BYTES", 2**31))
-SITE_REQUESTS_PER_SECOND = int(os.environ.get("COMMISSURE_SITE_REQUESTS_PER_SECOND", 2000))
+APPROVAL_DEADLINE_SECONDS = float(os.environ.get("COMMISSURE_APPROVAL_DEADLINE_SECONDS") or 14 * 86400)
+ROUND_DEADLINE_SECONDS = float(os.environ.get("COMMISSURE_ROUND_DEADLINE_SECONDS") or 86400)
+SITE_UPLOAD_BYTES = int(os.environ.get("COMMISSURE_SITE_UPLOAD_BYTES") or 2**31)
+SITE_REQUESTS_PER_SECOND = int(os.environ.get("COMMISSURE_SITE_REQUESTS_PER_SECOND") or 2000)
 METRICS_TOKEN = os.environ.get("COMMISSURE_METRICS_TOKEN", "")
 
 LOGGING = {

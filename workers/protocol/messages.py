@@ -67,8 +67,11 @@ class Signed(Model):
     def signed_by(self, identity: Identity) -> Self:
         return self.model_copy(update={"signature": identity.sign(self._content())})
 
+    def is_from(self, identity: str) -> bool:
+        return is_signed(self._content(), self.signature, identity)
+
     def verify(self, plan: Plan) -> None:
-        if not is_signed(self._content(), self.signature, plan.member(self.site).identity):
+        if not self.is_from(plan.member(self.site).identity):
             raise Malformed(f"a signature is not that of {self.site}")
 
 
@@ -76,6 +79,8 @@ class Acceptance(Signed):
     plan: Hex32
     run_key: Hex32
     thresholds: Thresholds
+    exposes: tuple[Name, ...] = ()
+    """Sites whose own sums follow from this run together with an earlier one."""
 
 
 def verify_acceptances(plan: Plan, acceptances: Sequence[Acceptance]) -> None:
@@ -220,6 +225,16 @@ class Profile(Model):
     computations: tuple[str, ...]
     datasets: tuple[DatasetEntry, ...]
     budgets: tuple[Budget, ...] = ()
+
+
+class Enrolment(Model):
+    code: str = Field(max_length=200)
+    identity: Hex32
+
+
+class Heartbeat(Model):
+    working: dict[RunId, Annotated[float, Field(ge=0, le=1)]] = Field(max_length=1000)
+    """The runs and checks that the site is at work on, each with how far it is."""
 
 
 Message = Proposal | Approval | Request | Closing | Check | Answer | Reply | Failure | Closed | Checked | Profile

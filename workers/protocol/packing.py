@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from computations.errors import Problem
 
@@ -54,6 +55,11 @@ def split_header(data: Buffer) -> tuple[bytes, memoryview]:
     if len(view) < end:
         raise Malformed("it is cut short")
     return bytes(view[8:end]), view[end:]
+
+
+def checksum(data: Buffer, so_far: bytes = bytes(4)) -> bytes:
+    """Ends each frame to a site, so that one damaged on its way is dropped and not answered."""
+    return isal_zlib.crc32(data, int.from_bytes(so_far)).to_bytes(4)
 
 
 def pack(value: Any) -> bytes:

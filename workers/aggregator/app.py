@@ -1,0 +1,76 @@
+"""The aggregator as a Celery worker, with the threads that keep time for it."""
+
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable
+
+from celery import Celery, signals
+from django.conf import settings
+from django.db import connection
+
+from consortia import events
+from consortia.exchange import health, mailbox
+from workers.aggregator import advancing, claims, sweep
+
+logger = logging.getLogger(__name__)
+
+
+def _every(seconds: float, job: Callable[[], None]) -> None:
+    def loop() -> None:
+        while True:
+            try:
+                job()
+            except Exception as error:
+                outage = isinstance(error, advancing.OUTAGES)
+                logger.warning("%s failed: %s", job.__name__, error, exc_info=not outage)
+                connection.close()
+            time.sleep(seconds)
+
+    threading.Thread(target=loop, name=job.__name__, daemon=True).start()
+
+
+def _stay_known() -> None:
+    claims.renew()
+    health.announce_aggregator(claims.NAME)
+
+
+def _tell_watchers() -> None:
+    while advancing.moved:
+        events.run_changed(uuid.UUID(advancing.moved.pop()))
+        time.sleep(0.02)
+
+
+def run_aggregator(threads: int) -> None:
+    app = Celery("aggregator", broker=settings.REDIS_URL, fixups=[])
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        worker_enable_remote_control=False,
+        worker_prefetch_multiplier=16,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+    )
+    app.task(name=mailbox.ADVANCE_TASK)(advancing.advance)
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    # All state is durable, so there is nothing to wait for.
+    signals.worker_shutting_down.connect(lambda **_: os._exit(0), weak=False)
+    for seconds, job in (
+        (1, _stay_known),
+        (1, sweep.sweep),
+        (0.3, _tell_watchers),
+        (3, events.periodic),
+        (600, sweep.tidy),
+    ):
+        _every(seconds, job)
+    logger.info("The aggregator is running")
+    app.Worker(
+        pool_cls="threads",
+        concurrency=threads,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
