@@ -1,0 +1,5 @@
+"""Association of genotypes with an outcome."""
+
+COMPUTATIONS = {
+    "gwas": "gwas:gwas",
+}

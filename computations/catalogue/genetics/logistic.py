@@ -1,0 +1,142 @@
+"""Newton's method for a block of variants at once, each starting from the model without a variant."""
+
+from collections.abc import Awaitable, Callable
+
+import numpy as np
+
+from computations import opening
+from computations.arrays import Array, Integers, Mask
+from computations.catalogue.genetics.quality import released_calls
+from computations.catalogue.genetics.scan import (
+    COLLINEAR,
+    DIVERGENT,
+    MAX_BLOCKS,
+    SMALL_CELL,
+    Scan,
+    covariates,
+    in_blocks,
+)
+from computations.cohort import Cohort
+from computations.contract import site_step
+from computations.design import Column, design_matrix
+from computations.errors import BadInput, Refusal
+from computations.sites import Sites
+from computations.values import bounded
+
+MAX_ITERATIONS = 20
+LARGEST_STEP = 2.0
+SEPARATED = 12.0
+"""Log odds that no finite optimum reaches. Beyond them, the sums would rest on ever fewer people."""
+
+
+@site_step.count("How many people are cases, controls, and in each two groups of the model", once=True)
+def group_counts(cohort: Cohort) -> tuple[Integers, Integers]:
+    counts, cases = opening.census(cohort, {}, True), cohort.category(cohort.parameters.outcome) == 1
+    return np.array([cases.sum(), (~cases).sum()]), counts["inside"]
+
+
+def _groups(cohort: Cohort, reweighted: bool) -> list[tuple[Column, ...]]:
+    return opening.judged_groups(cohort.parameters, opening.levels_of(cohort.variables, cohort.roster), reweighted)
+
+
+def _weights(linear: Array, y: Array) -> tuple[Array, Array]:
+    """y − p and p (1 − p), through tanh, which neither overflows nor is slow."""
+    t = np.tanh(linear / 2)
+    return (y - 0.5) - t / 2, (1 - t * t) / 4
+
+
+@site_step.sum("The score and information of the model without a variant")
+def null_terms(cohort: Cohort, beta: Array) -> tuple[Array, Array]:
+    outcome, (levels, cells) = cohort.parameters.outcome, cohort.pooled(group_counts)
+    cohort.rules.require_cells(levels, [f"{outcome}[{level}]" for level in cohort.variables[outcome].levels[::-1]])
+    cohort.rules.require_cells(cells, [" and ".join(cell.name for cell in group) for group in _groups(cohort, True)])
+    cohort.remember("groups judged", True)
+    z = covariates(cohort)
+    residual, weight = _weights(z @ beta, cohort.category(outcome).astype(float))
+    return z.T @ residual, (z.T * weight) @ z
+
+
+@site_step.count("For each variant and group of the model, how many people are carriers, or lack a call")
+def carrier_counts(cohort: Cohort, variants: Integers) -> Integers:
+    if not cohort.recall("groups judged") or variants.min() <= cohort.recall("block", np.array([-1])).max():
+        raise Refusal("steps", "blocks of variants follow the model without a variant, and each comes once")
+    cohort.remember("block", variants)
+    cohort.remember("iterations", 0)
+    cells = design_matrix([cell for (cell,) in _groups(cohort, False)], len(cohort), cohort.values).T != 0
+    counts = released_calls(cohort, variants)[0].counts(variants, cells)
+    carriers = counts[:, 0] + counts[:, 1]
+    return np.vstack([carriers, carriers + counts[:, 3]])
+
+
+@site_step.sum("The score and information of each variant's model")
+def variant_terms(cohort: Cohort, active: Mask, beta: Array, rows: int) -> Array:
+    """Variants × (the score, then the upper triangle of the information). The dosage is the first term."""
+    cohort.remember("iterations", cohort.recall("iterations") + 1)
+    if cohort.rules.too_few(cohort.pooled(carrier_counts)[:, active]).any():
+        raise Refusal("min_cell", "a variant has too few carriers in a group of the model")
+    if cohort.recall("iterations") > MAX_ITERATIONS:
+        raise Refusal("rounds", f"a block of variants takes at most {MAX_ITERATIONS} iterations")
+    variants = cohort.recall("block")[active]
+    (calls, mean), z = released_calls(cohort, variants), covariates(cohort)
+    y, (i, j) = cohort.category(cohort.parameters.outcome).astype(float), np.triu_indices(z.shape[1])
+    pairs, terms = z[:, i] * z[:, j], []
+    for part, g in calls.dosages(variants, mean):
+        residual, weight = _weights(beta[part, 1:] @ z.T + beta[part, :1] * g, y)
+        weighted = weight * g
+        own = np.vecdot(residual, g)[:, None], np.vecdot(weighted, g)[:, None]
+        terms.append(np.hstack([own[0], residual @ z, own[1], weighted @ z, weight @ pairs]))
+    return bounded(np.vstack(terms), 2 * rows)
+
+
+SITE_STEPS = (group_counts, null_terms, carrier_counts, variant_terms)
+MAX_ROUNDS = (1 + MAX_ITERATIONS) * (1 + MAX_BLOCKS)
+Terms = Callable[[Mask, Array], Awaitable[tuple[Array, Array]]]
+
+
+async def _newton(terms: Terms, beta: Array, active: Mask) -> Scan:
+    """Improve each active row of `beta` in place. The estimates are those of the first term."""
+    se, failure = np.full(len(beta), np.nan), np.where(active, DIVERGENT, SMALL_CELL)
+    for iteration in range(MAX_ITERATIONS):
+        if not len(rows := np.flatnonzero(active)):
+            break
+        score, information = await terms(active, beta[rows])
+        # A trace of ridge keeps one singular matrix from stopping the others. It shows as a vast variance.
+        size = np.einsum("ijj->i", information)[:, None, None]
+        inverse = np.linalg.inv(information + 1e-14 * size * np.eye(beta.shape[1]))
+        singular = ~(np.abs(inverse[:, 0, 0]) * information[:, 0, 0] < 1e9)
+        step = np.einsum("ijk,ik->ij", inverse, score)
+        length = np.abs(step).max(axis=1)
+        beta[rows] += step * (LARGEST_STEP / np.maximum(length, LARGEST_STEP))[:, None]
+        settled = ~singular & (length < 2e-7)
+        se[rows[settled]], failure[rows[settled]] = np.sqrt(inverse[settled, 0, 0]), 0
+        failure[rows[singular]] = DIVERGENT if iteration else COLLINEAR
+        active = active.copy()
+        active[rows] = ~settled & ~singular & (np.abs(beta[rows, 0]) < SEPARATED)
+    return Scan(beta[:, 0], se, failure)
+
+
+async def logistic_scan(sites: Sites, outcome: str, gram: Array, variants: Integers) -> Scan:
+    (cases, controls), _ = await sites.sum(group_counts)
+    if not cases or not controls:
+        raise BadInput(f"{outcome} has the same level for everyone")
+
+    async def without_variant(active: Mask, beta: Array) -> tuple[Array, Array]:
+        score, information = await sites.sum(null_terms, beta[0])
+        return score[None], information[None]
+
+    null, size = np.zeros((1, len(gram))), len(gram) + 1
+    null[0, 0] = np.log(cases / controls)
+    if (await _newton(without_variant, null, np.ones(1, bool))).failure[0]:
+        raise BadInput(f"the covariates alone separate the levels of {outcome}. Remove a term or merge levels")
+    i, j = np.triu_indices(size)
+
+    async def with_variant(active: Mask, beta: Array) -> tuple[Array, Array]:
+        terms, information = await sites.sum(variant_terms, active, beta, sites.rows), np.empty((len(beta), size, size))
+        information[:, i, j] = information[:, j, i] = terms[:, size:]
+        return terms[:, :size], information
+
+    async def fit(block: Integers) -> Scan:
+        allowed = ~sites.thresholds.too_few(await sites.sum(carrier_counts, block)).any(axis=0)
+        return await _newton(with_variant, np.tile([0, *null[0]], (len(block), 1)), allowed)
+
+    return await in_blocks(sites, variants, size + len(i), fit)

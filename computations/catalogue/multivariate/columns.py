@@ -1,0 +1,172 @@
+"""Which columns of a wide variable may be released, and their pooled means and standard deviations.
+
+After `pool_columns`, a site step reads the variable through `standardised`, which holds only columns
+that the cell rule lets out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from computations.arrays import Array, Integers, Mask
+from computations.catalogue.statistics.outcomes import Moments, read_moments, releasable
+from computations.cohort import Cohort
+from computations.contract import site_step
+from computations.errors import BadInput
+from computations.layout import Layout
+from computations.sites import Sites, Thresholds
+
+
+def among(outer: Mask, inner: Mask) -> Mask:
+    """`inner` picks from the columns that `outer` picks."""
+    columns = outer.copy()
+    columns[outer] = inner
+    return columns
+
+
+def _local(cohort: Cohort, name: str) -> tuple[Moments, Integers]:
+    with np.errstate(invalid="ignore"):
+        return cohort.cached(f"moments.{name}", lambda: read_moments(cohort, name, cohort.recall(f"candidates.{name}")))
+
+
+@site_step.count("For each column, how many people have a value other than 0, and other than 1")
+def column_counts(cohort: Cohort, name: str, candidates: Mask) -> Integers:
+    if cohort.recall(f"candidates.{name}") is not None:
+        raise BadInput(f"the columns of {name} are chosen once", shareable=True)
+    cohort.remember(f"candidates.{name}", candidates)
+    cohort.remember("columns.counted", name)
+    moments, differing = _local(cohort, name)
+    return np.vstack([differing, ~np.isfinite(moments.squares)])
+
+
+@site_step.sum("The sum of each column")
+def column_sums(cohort: Cohort) -> Array:
+    name = cohort.recall("columns.counted")
+    allowed = releasable(cohort.pooled(column_counts), Thresholds(min_cell=cohort.rules.min_cell))
+    cohort.remember(f"allowed.{name}", allowed)
+    return _local(cohort, name)[0].mean[allowed] * len(cohort)
+
+
+def released_moments(cohort: Cohort, name: str) -> Moments:
+    """This site's moments of the released columns, with the step's design if it has one."""
+    return _local(cohort, name)[0].select(cohort.recall(f"allowed.{name}"))
+
+
+@site_step.sum("The sum of squares of each column")
+def column_squares(cohort: Cohort, name: str, mean: Array) -> Array:
+    local = released_moments(cohort, name)
+    return np.asarray(local.squares + len(cohort) * (local.mean - mean) ** 2)
+
+
+@site_step.each("The pooled mean and standard deviation of each column")
+def column_scaling(cohort: Cohort, name: str, chosen: Mask, mean: Array, sd: Array) -> None:
+    if cohort.recall(f"scaling.{name}") is not None:
+        raise BadInput(f"the columns of {name} are scaled once", shareable=True)
+    released = among(cohort.recall(f"candidates.{name}"), cohort.recall(f"allowed.{name}"))
+    cohort.remember(f"scaling.{name}", (among(released, chosen), mean, sd))
+
+
+def standardised(cohort: Cohort, name: str) -> Array:
+    """Rows × `PooledColumns.columns`, less the pooled mean and over the pooled standard deviation."""
+
+    def read() -> Array:
+        columns, mean, sd = cohort.recall(f"scaling.{name}")
+        matrix = cohort.matrix(name, columns)
+        matrix -= mean
+        matrix /= sd
+        matrix.flags.writeable = False
+        return matrix
+
+    return cohort.cached(f"standardised.{name}", read)
+
+
+SITE_STEPS = (column_counts, column_sums, column_squares, column_scaling)
+ROUNDS = len(SITE_STEPS)
+
+
+@dataclass
+class Released:
+    """The columns of a variable whose sums may leave the sites."""
+
+    name: str
+    layout: Layout
+    columns: Mask
+    mean: Array
+    notes: dict[str, Mask]
+    """Why other columns of the layout were left out."""
+
+    @property
+    def is_volume(self) -> bool:
+        return self.layout.grid is not None and self.layout.grid.shape[1:] != (1, 1)
+
+    @property
+    def unit(self) -> str:
+        return "features" if self.layout.names else "voxels" if self.is_volume else "vertices"
+
+    def warnings(self) -> list[str]:
+        sentences = []
+        for reason, columns in self.notes.items():
+            names = [self.layout.names[j] for j in np.flatnonzero(columns)] if self.layout.names else []
+            examples = f" ({', '.join(names[:5])}{', …' * (len(names) > 5)})" if names else ""
+            if count := int(columns.sum()):
+                sentences.append(f"{self.name}: {count:,} of {self.layout.size:,} {self.unit} {reason}{examples}.")
+        return sentences
+
+    def note_column(self) -> list[str]:
+        note = np.full(self.layout.size, "", object)
+        for reason, columns in self.notes.items():
+            note[columns] = reason
+        return list(note)
+
+    def spread(self, values: Array) -> Array:
+        """Values of `columns`, laid out over all columns with NaN between."""
+        full = np.full((*values.shape[:-1], self.layout.size), np.nan)
+        full[..., self.columns] = values
+        return full
+
+
+@dataclass
+class PooledColumns(Released):
+    """The released columns that vary."""
+
+    sd: Array
+    background: Array
+    """The mean of every released column, and zero elsewhere."""
+
+
+async def release_columns(sites: Sites, name: str, mask: str | Mask | None = None) -> Released:
+    """`mask` is the name of an attached image, or a choice among the layout's columns."""
+    layout = sites.layouts[name]
+    if isinstance(mask, str):
+        from computations.images import read_mask
+
+        mask = read_mask(sites.attachment(mask), mask, layout)
+    candidates = np.ones(layout.size, bool) if mask is None else mask
+    counts = await sites.sum(column_counts, name, candidates)
+    released, incomplete = among(candidates, releasable(counts, sites.thresholds)), among(candidates, counts[2] > 0)
+    notes = {
+        "withheld: it would single out too few people": candidates & ~released & ~incomplete,
+        "not usable: some values are not numbers": incomplete,
+    }
+    return Released(name, layout, released, await sites.sum(column_sums) / sites.rows, notes)
+
+
+async def pool_columns(
+    sites: Sites, name: str, mask: str | Mask | None = None, threshold: float | None = None
+) -> PooledColumns:
+    """With `threshold`, only the columns whose pooled mean is above it."""
+    released = await release_columns(sites, name, mask)
+    mean = released.mean
+    squares = await sites.sum(column_squares, name, mean)
+    varies = Moments(sites.rows, mean, np.empty((0, mean.size)), squares).varies
+    wanted = np.ones_like(varies) if threshold is None else mean > threshold
+    chosen = wanted & varies
+    if not chosen.any():
+        raise BadInput(f"{name}: none of the {released.unit} both varies and may be released; check the data and mask")
+    sd = np.sqrt(squares[chosen] / (sites.rows - 1))
+    await sites.each(column_scaling, name, chosen, mean[chosen], sd)
+    # The empty space around a head is not worth a warning.
+    constant = wanted & ~varies & (bool(released.layout.names) | (mean != 0))
+    notes = released.notes | {"left out: the same for everyone": among(released.columns, constant)}
+    background = np.nan_to_num(released.spread(mean))
+    return PooledColumns(name, released.layout, among(released.columns, chosen), mean[chosen], notes, sd, background)

@@ -1,0 +1,121 @@
+"""Principal components of a variable, for any coordinator to await.
+
+A computation that uses this lists `SITE_STEPS` among its own, and adds `MAX_ROUNDS` for each variable.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from computations.arrays import Array
+from computations.catalogue.multivariate import columns, eigenvectors
+from computations.catalogue.multivariate.columns import PooledColumns, standardised
+from computations.cohort import Cohort
+from computations.contract import site_step
+from computations.errors import BadInput
+from computations.sites import Sites
+from computations.values import bounded
+
+NARROW = 1000
+"""Up to this many columns, the whole correlation matrix is summed in one round."""
+
+
+def upper_products(z: Array, rows: int) -> Array:
+    """The upper triangle of ZᵀZ, for columns whose pooled mean square is at most 1."""
+    return bounded((z.T @ z)[np.triu_indices(z.shape[1])], 2 * rows)
+
+
+def symmetric(upper: Array, size: int) -> Array:
+    matrix, places = np.empty((size, size)), np.triu_indices(size)
+    matrix[places] = matrix.T[places] = upper
+    return matrix
+
+
+@site_step.sum("Sums of products of every two columns")
+def column_products(cohort: Cohort, names: Sequence[str], rows: int) -> Array:
+    return upper_products(np.hstack([standardised(cohort, name) for name in names]), rows)
+
+
+@site_step.sum("The sums of products of the columns, multiplied by trial components")
+def scatter_product(cohort: Cohort, name: str, vectors: Array, rows: int) -> Array:
+    z = standardised(cohort, name)
+    return bounded((vectors @ z.T) @ z, rows * np.sqrt(z.shape[1]))
+
+
+def project(cohort: Cohort, name: str, weights: Array) -> Array:
+    """Rows × components. `weights` is `Components.weights`."""
+    return standardised(cohort, name) @ weights.T
+
+
+def require_anonymous(cohort: Cohort, unit_scores: Array) -> None:
+    """Refuse components that describe individuals. Pooled, the columns of `unit_scores` are orthonormal."""
+    cohort.rules.require_model_size(unit_scores.shape[1])
+    cohort.rules.require_leverage(float(np.einsum("ij,ij->i", unit_scores, unit_scores).max()))
+
+
+@site_step.each("A check that the people support this many components, and that none is a single person")
+def check_components(cohort: Cohort, name: str, unit_weights: Array) -> None:
+    require_anonymous(cohort, project(cohort, name, unit_weights))
+
+
+@site_step.each("A check that the people support this many components")
+def check_count(cohort: Cohort, count: int) -> None:
+    cohort.rules.require_model_size(count)
+
+
+SITE_STEPS = (*columns.SITE_STEPS, check_count, column_products, scatter_product, check_components)
+MAX_ROUNDS = columns.ROUNDS + 2 + eigenvectors.MAX_ROUNDS
+
+
+@dataclass
+class Components:
+    pooled: PooledColumns
+    scale: Array
+    """What each standardised column was multiplied by: its standard deviation, or 1."""
+    loadings: Array
+    """Components × `pooled.columns`, orthonormal."""
+    variance: Array
+
+    @property
+    def explained(self) -> Array:
+        return np.asarray(self.variance / (self.scale**2).sum())
+
+    @property
+    def weights(self) -> Array:
+        """What `project` takes to give the scores, which have the mean 0 and the variance `variance`."""
+        return self.loadings * self.scale
+
+
+async def pool_correlations(sites: Sites, *variables: PooledColumns) -> Array:
+    """The correlation matrix of the variables' columns, side by side."""
+    upper = await sites.sum(column_products, [variable.name for variable in variables], sites.rows)
+    return symmetric(upper, sum(len(variable.sd) for variable in variables)) / (sites.rows - 1)
+
+
+async def principal_components(
+    sites: Sites, pooled: PooledColumns, count: int, standardise: bool = False, tolerance: float = 1e-9
+) -> Components:
+    """The leading `count` components of `await pool_columns(...)`. Fewer, with a warning, if no more exist."""
+    size = len(pooled.sd)
+    if count > size:
+        raise BadInput(f"components: {pooled.name} has {size} usable {pooled.unit}, so ask for at most {size}")
+    await sites.each(check_count, count)
+    scale = np.ones(size) if standardise else pooled.sd
+
+    async def multiply(vectors: Array) -> Array:
+        length = np.linalg.norm(vectors * scale, axis=1, keepdims=True)
+        product = await sites.sum(scatter_product, pooled.name, vectors * (scale / length), sites.rows)
+        return np.asarray(product * (scale * length / (sites.rows - 1)))
+
+    if size <= NARROW:
+        covariance = await pool_correlations(sites, pooled) * np.outer(scale, scale)
+        variance, loadings = eigenvectors.dense_eigenvectors(covariance, count)
+    else:
+        variance, loadings = await eigenvectors.leading_eigenvectors(sites, multiply, size, count, tolerance)
+    real = variance > 1e-13 * variance[0]
+    if not real.all():
+        sites.warnings.append(f"{pooled.name} has only {int(real.sum())} components with measurable variance.")
+    found = Components(pooled, scale, loadings[real], variance[real])
+    await sites.each(check_components, pooled.name, found.weights / np.sqrt(found.variance * (sites.rows - 1))[:, None])
+    return found
