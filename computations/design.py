@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from computations.arrays import Array
+from computations.arrays import Array, Mask
 from computations.errors import BadInput
 from computations.formula import Factor, Term, term_name
 
@@ -133,6 +133,10 @@ class PooledDesign:
         transform = np.diag(1 / self.scale)
         transform[0] -= self.centre / self.scale
         return transform
+
+    def select(self, keep: Mask) -> "PooledDesign":
+        columns = list(itertools.compress(self.columns, keep))
+        return PooledDesign(columns, self.rows, self.mean[keep], self.scatter[np.ix_(keep, keep)])
 
     def require_full_rank(self) -> None:
         """Name the first column that the earlier ones explain."""

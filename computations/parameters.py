@@ -54,7 +54,8 @@ Holdout = Annotated[
     Annotated[float, Field(gt=0, lt=1)] | Annotated[dict[str, Level], Field(min_length=1, max_length=1)],
     Field(description='The fraction of people held out for testing, or a level such as { split = "validation" }.'),
 ]
-Selection = Annotated[tuple[Level, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Selection = Annotated[tuple[Level, ...], OneOrMore]
 
 
 class Parameters(Model):

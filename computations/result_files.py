@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from computations.report.drawing import draw
+from computations.report.flow import draw_flow
 from computations.results import Map, Result, Table
 
 FORMAT = 1
+FLOW = "exclusions.svg"
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -39,7 +41,10 @@ def write_result(folder: Path, result: Result, facts: Mapping[str, Any]) -> None
         for path, figure in zip(figures, result.figures, strict=True):
             (folder / path).write_text(draw(figure), encoding="utf-8")
         maps = [path.relative_to(folder).as_posix() for path in written]
-    for name, content in result.files.items():
+    files = dict(result.files)
+    if facts.get("excluded"):
+        files[FLOW] = draw_flow(facts["n"], facts["people"], facts["excluded"])
+    for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, np.ndarray):
             np.save(folder / name, content, allow_pickle=False)
@@ -61,7 +66,7 @@ def write_result(folder: Path, result: Result, facts: Mapping[str, Any]) -> None
             for path, figure in zip(figures, result.figures, strict=True)
         ],
         "maps": maps,
-        "files": list(result.files),
+        "files": list(files),
     }
     (folder / "result.json").write_text(json.dumps(summary, indent=2, ensure_ascii=False), encoding="utf-8")
 

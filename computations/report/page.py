@@ -8,16 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from computations import VERSION
-from computations.result_files import read_summary
+from computations.report.templates import TEMPLATES
+from computations.result_files import FLOW, read_summary
 
 SHOWN_ROWS = 200
 STYLESHEET = Path(__file__).with_name("report.css")
-_templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
-)
 
 
 def display_cell(cell: str) -> tuple[str, bool]:
@@ -34,19 +30,17 @@ def display_cell(cell: str) -> tuple[str, bool]:
 def render_step(folder: Path, tables: bool = True) -> str:
     """One step as an HTML section, styled by STYLESHEET. The portal pages the tables itself."""
     summary = read_summary(folder)
-    return _templates.get_template("step.html").render(
+    return TEMPLATES.get_template("step.html").render(
         step=summary,
         parameters={name: _setting(value) for name, value in summary.get("parameters", {}).items() if value},
-        figures=[
-            figure | {"data": base64.b64encode((folder / figure["file"]).read_bytes()).decode()}
-            for figure in summary["figures"]
-        ],
+        figures=[figure | {"data": _embedded(folder / figure["file"])} for figure in summary["figures"]],
+        flow=_embedded(folder / FLOW) if FLOW in summary["files"] else None,
         tables=[table | _first_rows(folder / table["file"]) for table in summary["tables"] if tables],
     )
 
 
 def write_report(path: Path, title: str, description: str, steps: Sequence[Path]) -> None:
-    page = _templates.get_template("report.html").render(
+    page = TEMPLATES.get_template("report.html").render(
         title=title,
         description=description,
         sections=[render_step(step) for step in steps],
@@ -54,6 +48,10 @@ def write_report(path: Path, title: str, description: str, steps: Sequence[Path]
         version=VERSION,
     )
     path.write_text(page, encoding="utf-8")
+
+
+def _embedded(path: Path) -> str:
+    return base64.b64encode(path.read_bytes()).decode()
 
 
 def _setting(value: Any) -> str:

@@ -8,6 +8,9 @@ from computations.arrays import Array
 from computations.catalogue.statistics.outcomes import Moments
 from computations.design import PooledDesign
 
+ROUNDING = 1e-13
+"""A residual below this share of the total sum of squares is rounding error."""
+
 
 @dataclass
 class Fit:
@@ -46,6 +49,7 @@ def least_squares(design: PooledDesign, outcomes: Moments, ridge: float = 0) -> 
     estimate = transform @ standardised
     if design.has_intercept:
         estimate[0] += outcomes.mean
+    residual[residual < ROUNDING * total] = 0
     estimate[:, ~outcomes.varies] = residual[~outcomes.varies] = np.nan
     with np.errstate(invalid="ignore", divide="ignore"):
         return Fit(estimate, transform @ hat @ inverse @ transform.T, residual / df, df, 1 - residual / total)

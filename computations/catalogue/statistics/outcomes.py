@@ -17,6 +17,14 @@ from computations.layout import Layout
 from computations.parameters import Attachment, Parameters, Uses
 from computations.sites import Sites, Thresholds
 
+WITHHELD = "withheld: it would single out too few people"
+CONSTANT = "not estimable: the same for everyone"
+EXPLAINED = "not estimable: the terms explain it exactly"
+REPEATED_VISITS = (
+    "Some people have several visits, which this model treats as independent. "
+    "The computation mixed-effects accounts for them."
+)
+
 
 class Outcomes(Parameters):
     outcomes: Annotated[str, Uses("number", "features", "image")] = Field(description="What is to be explained.")
@@ -60,31 +68,47 @@ def read_moments(cohort: Cohort, name: str, candidates: Mask) -> tuple[Moments, 
     weights = np.column_stack([np.ones(len(x)), x - x.mean(axis=0)])
     size = int(candidates.sum())
     sums, squares, shift = np.zeros((weights.shape[1], size)), np.zeros(size), None
-    differing = np.zeros((2, size), np.int32)
-    seen = np.zeros((2, size), bool)
+    differing = _Differing(cohort.person, size)
     for rows, y in cohort.blocks(name, candidates):
-        # Rows come person by person, so `seen` keeps a person with several visits from counting twice.
-        for row, values in zip(range(rows.start, rows.stop), y, strict=True):
-            now = values != np.array([[0.0], [1.0]])
-            if row and cohort.person[row] == cohort.person[row - 1]:
-                now &= ~seen
-                seen |= now
-            else:
-                seen = now
-            differing += now
+        differing.add(rows, y)
         shift = y[0].copy() if shift is None else shift
         y -= shift  # Any of the values is near enough to the mean to keep the squares from cancelling.
         sums += weights[rows].T @ y
         squares += np.einsum("ij,ij->j", y, y)
     offset = sums[0] / len(x)
     products = sums[1:] - np.outer(weights[:, 1:].sum(axis=0), offset)
-    return Moments(len(x), offset + shift, products, squares - sums[0] * offset), differing
+    return Moments(len(x), offset + shift, products, squares - sums[0] * offset), differing.total()
 
 
-@site_step.count("For each outcome, how many people have a value other than 0, and other than 1")
+class _Differing:
+    """Counts the people who differ from 0 and from 1 in each column. Rows come person by person."""
+
+    def __init__(self, person: Integers, size: int) -> None:
+        self._first_visit = np.diff(person, prepend=-1) != 0
+        self._seen, self._now = np.zeros((2, 2, size), bool)
+        # Adding bytes is several times faster than widening each row, so wide counts are updated seldom.
+        self._recent, self._earlier = np.zeros((2, size), np.uint8), np.zeros((2, size), np.int32)
+
+    def add(self, rows: slice, y: Array) -> None:
+        for row, values in zip(range(rows.start, rows.stop), y, strict=True):
+            now = self._seen if self._first_visit[row] else self._now
+            np.not_equal(values, 0, out=now[0])
+            np.not_equal(values, 1, out=now[1])
+            if now is self._now:
+                now &= ~self._seen
+                self._seen |= now
+            self._recent += now.view(np.uint8)
+            if row % 255 == 254:
+                self.total()
+
+    def total(self) -> Integers:
+        self._earlier += self._recent
+        self._recent[:] = 0
+        return self._earlier
+
+
+@site_step.count("For each outcome, how many people have a value other than 0, and other than 1", once=True)
 def outcome_counts(cohort: Cohort, candidates: Mask) -> Integers:
-    if cohort.recall("candidates") is not None:
-        raise BadInput("the outcomes of a step are chosen once", shareable=True)
     cohort.remember("candidates", candidates)
     with np.errstate(invalid="ignore"):
         moments, differing = local_moments(cohort)
@@ -96,21 +120,35 @@ def releasable(counts: Integers, thresholds: Thresholds) -> Mask:
     return np.asarray(~thresholds.too_few(counts[:2]).any(axis=0) & (counts[2] == 0))
 
 
-def released_moments(cohort: Cohort, chosen: Mask | None = None) -> Moments:
-    """The moments that the cell rule lets out, narrowed to those `chosen` among them."""
+def among(outer: Mask, inner: Mask) -> Mask:
+    """`inner` picks from the columns that `outer` picks."""
+    columns = outer.copy()
+    columns[outer] = inner
+    return columns
+
+
+def _allowed(cohort: Cohort, chosen: Mask | None) -> Mask:
     allowed = releasable(cohort.pooled(outcome_counts), Thresholds(min_cell=cohort.rules.min_cell))
-    if chosen is not None:
-        allowed[allowed] = chosen
-    moments = local_moments(cohort)[0]
+    return allowed if chosen is None else among(allowed, chosen)
+
+
+def released_columns(cohort: Cohort, chosen: Mask) -> Mask:
+    """The columns of the layout that the cell rule lets out, narrowed to those `chosen` among them."""
+    return among(cohort.recall("candidates"), _allowed(cohort, chosen))
+
+
+def released_moments(cohort: Cohort, chosen: Mask | None = None) -> Moments:
+    """The moments of `released_columns`."""
+    allowed, moments = _allowed(cohort, chosen), local_moments(cohort)[0]
     return moments if allowed.all() else moments.select(allowed)
 
 
-@site_step.sum("The sum of each outcome")
+@site_step.sum("The sum of each outcome", once=True)
 def outcome_sums(cohort: Cohort) -> Array:
     return released_moments(cohort).mean * len(cohort)
 
 
-@site_step.sum("Sums of squares of the outcomes, and of their products with the model's terms")
+@site_step.sum("Sums of squares of the outcomes, and of their products with the model's terms", once=True)
 def outcome_products(
     cohort: Cohort, chosen: Mask, design_mean: Array, scale: Array, mean: Array
 ) -> tuple[Array, Array]:
@@ -136,6 +174,10 @@ class PooledOutcomes:
     background: Array
     """The mean of every released column, and zero elsewhere."""
 
+    def widened(self, fitted: Mask) -> Mask:
+        """A choice among `columns`, as one among all columns of the layout."""
+        return among(self.columns, fitted)
+
 
 async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
     layout, design = sites.layouts[parameters.outcomes], sites.design
@@ -144,11 +186,6 @@ async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
         from computations.images import read_mask
 
         candidates = read_mask(sites.attachment(parameters.mask), parameters.mask, layout)
-
-    def among(outer: Mask, inner: Mask) -> Mask:
-        columns = outer.copy()
-        columns[outer] = inner
-        return columns
 
     counts = await sites.sum(outcome_counts, candidates)
     released = among(candidates, releasable(counts, sites.thresholds))
@@ -161,9 +198,11 @@ async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
     if not chosen.any() and not layout.names:
         raise BadInput(f"{parameters.outcomes}: no voxel is left to analyse; check mask and mask_threshold")
     products, squares = await sites.sum(outcome_products, chosen, design.mean, design.scale, mean[chosen])
-    notes = {
-        "withheld: it would single out too few people": candidates & ~released & ~incomplete,
-        "not estimable: some values are not numbers": incomplete,
-    }
     moments = Moments(sites.rows, mean[chosen], products * design.scale[:, None], squares)
-    return PooledOutcomes(layout, among(released, chosen), chosen, moments, notes, background)
+    columns = among(released, chosen)
+    notes = {
+        WITHHELD: candidates & ~released & ~incomplete,
+        "not estimable: some values are not numbers": incomplete,
+        CONSTANT: among(columns, ~moments.varies),
+    }
+    return PooledOutcomes(layout, columns, chosen, moments, notes, background)

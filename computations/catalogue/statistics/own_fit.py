@@ -4,8 +4,8 @@ import numpy as np
 
 from computations.arrays import Array, Mask
 from computations.catalogue.statistics.estimates import Estimates
-from computations.catalogue.statistics.least_squares import least_squares, residual_squares
-from computations.catalogue.statistics.outcomes import Moments, released_moments
+from computations.catalogue.statistics.least_squares import Fit, least_squares, residual_squares
+from computations.catalogue.statistics.outcomes import CONSTANT, Moments, among, released_moments
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.design import PooledDesign
@@ -13,14 +13,11 @@ from computations.opening import columns_of, levels_of
 from computations.results import Map, Result, Table
 
 
-def local_design(cohort: Cohort, keep: Mask | None = None) -> PooledDesign:
+def local_design(cohort: Cohort) -> PooledDesign:
     columns = columns_of(cohort.parameters, levels_of(cohort.variables, cohort.roster))
-    keep = np.ones(len(columns), bool) if keep is None else keep
-    x = cohort.design()[:, keep]
+    x = cohort.design()
     mean = x.mean(axis=0)
-    return PooledDesign(
-        [c for c, kept in zip(columns, keep, strict=True) if kept], len(x), mean, (x - mean).T @ (x - mean)
-    )
+    return PooledDesign(columns, len(x), mean, (x - mean).T @ (x - mean))
 
 
 def independent_columns(design: PooledDesign) -> Mask:
@@ -34,14 +31,18 @@ def independent_columns(design: PooledDesign) -> Mask:
     return keep
 
 
+def fit_alone(cohort: Cohort, local: Moments) -> tuple[Mask, Fit]:
+    """The `independent_columns`, and their fit to this site's rows."""
+    keep = independent_columns(local_design(cohort))
+    moments = Moments(local.rows, local.mean, local.products[keep], local.squares)
+    return keep, least_squares(local_design(cohort).select(keep), moments, cohort.parameters.ridge)
+
+
 @site_step.each("The site's own fit, and how well the pooled model fits its data")
 def own_fit(cohort: Cohort, chosen: Mask, columns: Mask, pooled_estimate: Array) -> None:
     local, whole = released_moments(cohort, chosen), local_design(cohort)
-    keep = independent_columns(whole)
-    design = local_design(cohort, keep)
-    fit = least_squares(
-        design, Moments(local.rows, local.mean, local.products[keep], local.squares), cohort.parameters.ridge
-    )
+    keep, fit = fit_alone(cohort, local)
+    names = whole.select(keep).names
     residual = residual_squares(whole, local, pooled_estimate)
     with np.errstate(invalid="ignore", divide="ignore"):
         quality = {
@@ -50,7 +51,8 @@ def own_fit(cohort: Cohort, chosen: Mask, columns: Mask, pooled_estimate: Array)
             "pooled_rmse": np.sqrt(residual / local.rows),
         }
     layout = cohort.layout(cohort.parameters.outcomes)
-    estimates = Estimates(layout, columns, design.names, fit.estimate, fit.se, fit.df, local.rows, {})
+    notes = {"left out of the pooled fit": ~columns, CONSTANT: among(columns, ~local.varies)}
+    estimates = Estimates(layout, columns, names, fit.estimate, fit.se, fit.df, local.rows, notes)
     result = Result("The step's model, fitted to this site's subjects alone. None of this has left the site.")
     if dropped := [name for name, kept in zip(whole.names, keep, strict=True) if not kept and "site[" not in name]:
         result.warnings.append(f"This site alone cannot estimate {', '.join(dropped)}.")
@@ -58,7 +60,7 @@ def own_fit(cohort: Cohort, chosen: Mask, columns: Mask, pooled_estimate: Array)
         spread = {name: estimates.spread(values) for name, values in quality.items()}
         result.tables = [estimates.table(), Table("fit", "Fit at this site", {"outcome": layout.names, **spread})]
     else:
-        for row, term in enumerate(design.names):
+        for row, term in enumerate(names):
             quality |= {f"{term}_estimate": fit.estimate[row], f"{term}_t": estimates.statistic[row]}
         result.maps = [Map(name, layout, np.nan_to_num(v).astype(np.float32), columns) for name, v in quality.items()]
     cohort.workspace.keep(result)

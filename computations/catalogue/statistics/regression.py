@@ -1,57 +1,114 @@
 """Linear regression of many outcomes on one design."""
 
-import numpy as np
-from pydantic import Field
+from typing import Any
 
-from computations.catalogue.statistics import outcomes
+import numpy as np
+
+from computations.catalogue.statistics import deletion, outcomes, per_site, residuals
+from computations.catalogue.statistics.clusters import add_clusters
+from computations.catalogue.statistics.effect_sizes import cohens_d
 from computations.catalogue.statistics.estimates import Estimates
-from computations.catalogue.statistics.least_squares import least_squares
+from computations.catalogue.statistics.f_tests import add_f_tests
+from computations.catalogue.statistics.least_squares import Fit, least_squares
+from computations.catalogue.statistics.linear_model import predict, save_linear_model
 from computations.catalogue.statistics.own_fit import own_fit
-from computations.contract import computation
-from computations.parameters import FormulaText
+from computations.catalogue.statistics.regression_parameters import Regression
+from computations.contract import SiteStep, computation
+from computations.errors import BadInput
 from computations.results import Result, Table
 from computations.sites import Sites
 
-
-class Regression(outcomes.Outcomes):
-    formula: FormulaText = Field(description="The terms of the model, such as age + sex + site.")
-    ridge: float = Field(0, ge=0, description="A penalty on the squared coefficients, the intercept apart.")
-
-    @property
-    def is_penalised(self) -> bool:
-        return self.ridge > 0
+__all__ = ["Regression", "predict", "regression"]
 
 
-@computation("regression", title="Linear regression", site_steps=[*outcomes.SITE_STEPS, own_fit], max_rounds=4)
+def _site_steps(parameters: Regression) -> list[SiteStep[..., Any]]:
+    if parameters.per_outcome:
+        return list(deletion.SITE_STEPS)
+    return [
+        *outcomes.SITE_STEPS,
+        own_fit,
+        *[residuals.weighted_residuals] * bool(parameters.robust),
+        *[residuals.residual_roughness] * parameters.random_field,
+        *per_site.SITE_STEPS * bool(parameters.per_site),
+    ]
+
+
+def _rounds(parameters: Regression) -> int:
+    return deletion.ROUNDS if parameters.per_outcome else len(_site_steps(parameters))
+
+
+@computation("regression", title="Linear regression", site_steps=_site_steps, max_rounds=_rounds)
 async def regression(sites: Sites, parameters: Regression) -> Result:
     """Fits one linear model to each table column or voxel."""
-    pooled = await outcomes.pool_outcomes(sites, parameters)
-    fit = least_squares(sites.design, pooled.moments, parameters.ridge)
-    await sites.each(own_fit, pooled.chosen, pooled.columns, fit.estimate)
+    design, layout = sites.design, sites.layouts[parameters.outcomes]
+    hypotheses = parameters.hypotheses(sites.variables, sites.names)
+    if parameters.random_field and layout.grid is None:
+        raise BadInput("random_field applies to volumes; for surfaces, add p_holm to extra_maps")
+    fit: Fit | deletion.SeparateFits
+    if parameters.per_outcome:
+        fit = await deletion.fit_separately(sites)
+        columns, notes, background = fit.columns, fit.notes, np.empty(0)
+        rows, design_mean = fit.rows, fit.design_mean
+    else:
+        pooled = await outcomes.pool_outcomes(sites, parameters)
+        fit = shared = least_squares(design, pooled.moments, parameters.ridge)
+        await sites.each(own_fit, pooled.chosen, pooled.columns, fit.estimate)
+        columns, background = pooled.columns, pooled.background
+        notes = pooled.notes | {outcomes.EXPLAINED: pooled.widened(fit.variance == 0)}
+        rows, design_mean = np.broadcast_to(sites.rows, layout.size), design.mean[:, None]
 
-    constant = np.zeros_like(pooled.columns)
-    constant[pooled.columns] = ~pooled.moments.varies
-    notes = pooled.notes | {"not estimable: the same for everyone": constant}
-    estimates = Estimates(
-        pooled.layout, pooled.columns, sites.design.names, fit.estimate, fit.se, fit.df, sites.rows, notes
-    )
-    result = estimates.result(pooled.background)
-    if pooled.layout.names:
+    variance = np.where(fit.variance > 0, fit.variance, np.nan)
+    estimate = hypotheses.weights @ fit.estimate
+    estimate[:, np.isnan(variance)] = np.nan
+    classical = covariance = hypotheses.covariance(fit.unscaled) * variance
+    if parameters.robust:
+        covariance = await residuals.robust_covariance(sites, pooled, shared, hypotheses, parameters.robust)
+    t_tests = slice(len(hypotheses.names))
+    se = np.sqrt(covariance[t_tests])
+    estimates = Estimates(layout, columns, hypotheses.names, estimate[t_tests], se, fit.df, rows, notes)
+    if (layout.names or parameters.extra_maps) and not parameters.ridge:
+        t = estimate[t_tests] / np.sqrt(classical[t_tests])
+        estimates.extra = cohens_d(design.columns, t, fit.df, rows[columns], design_mean)
+
+    result = estimates.result(background, parameters.extra_maps)
+    result.methods = _methods(sites, parameters, estimates)
+    add_f_tests(result, estimates, hypotheses, estimate, covariance, fit.df)
+    if parameters.random_field and layout.grid and estimates.estimable.any():
+        fwhm = await residuals.smoothness(sites, pooled, shared, layout.grid)
+        add_clusters(result, estimates, layout.grid, fwhm, parameters.cluster_p, background)
+    if parameters.per_site:
+        chosen = per_site.chosen_rows(parameters.per_site, hypotheses, design.columns)
+        await per_site.add_per_site(sites, result, estimates, pooled.chosen, chosen)
+    if layout.names:
         quality = {"r_squared": estimates.spread(fit.r_squared), "residual_sd": estimates.spread(np.sqrt(fit.variance))}
-        result.tables.append(Table("fit", "Fit", {"outcome": pooled.layout.names, **quality}))
+        result.tables.append(Table("fit", "Fit", {"outcome": layout.names, **quality, "note": estimates.note}))
     else:
         result.maps.append(estimates.map("r_squared", fit.r_squared))
     if sites.rows > sites.people:
-        result.warnings.append(
-            "Some people have several visits, which this model treats as independent. "
-            "The computation mixed-effects accounts for them."
+        result.warnings.append(outcomes.REPEATED_VISITS)
+    if layout.names or parameters.save_model:
+        kept = estimates.estimable
+        arrays = {"columns": outcomes.among(columns, kept), "residual_sd": np.sqrt(variance[kept])}
+        model = save_linear_model(
+            sites, "regression", parameters.formula, parameters.outcomes, fit.estimate[:, kept], **arrays
         )
-    method = f"ridge regression (penalty {parameters.ridge:g})" if parameters.ridge else "ordinary least squares"
-    result.methods = (
-        f"We modelled {parameters.outcomes} ({int(estimates.estimable.sum()):,} "
-        f"{'outcomes' if pooled.layout.names else 'voxels'}) on {parameters.formula} by {method}, in "
-        f"{sites.people:,} people with complete data at {len(sites.names)} sites. Sites released only masked sums of "
-        "squares and products, whose totals give the estimates of a pooled analysis. Two-sided t tests had "
-        f"{fit.df:.6g} degrees of freedom, and p values were adjusted for each term by the Benjamini-Hochberg method."
-    )
+        model.attach_to(result)
     return result
+
+
+def _methods(sites: Sites, parameters: Regression, estimates: Estimates) -> str:
+    method = f"ridge regression (penalty {parameters.ridge:g})" if parameters.ridge else "ordinary least squares"
+    who = "people" if parameters.per_outcome else "people with complete data"
+    freedom = (
+        "Each outcome was fitted on those who had it, and tested by two-sided t tests"
+        if parameters.per_outcome
+        else f"Two-sided t tests had {estimates.df:.6g} degrees of freedom"
+    )
+    robust = f" and heteroscedasticity-consistent ({parameters.robust}) standard errors" * bool(parameters.robust)
+    effect = bool(estimates.extra) and np.isfinite(estimates.extra["cohens_d"]).any()
+    return (
+        f"We modelled {parameters.outcomes} ({int(estimates.estimable.sum()):,} {estimates.unit}) on "
+        f"{parameters.formula} by {method}, in {sites.people:,} {who} at {len(sites.names)} sites. Sites released "
+        f"masked sums of squares and products, whose totals give the estimates of a pooled analysis. {freedom}{robust}, "
+        "and p values were adjusted for each term by the Benjamini-Hochberg method."
+    ) + " Cohen's d was computed from t and the sizes of the two groups (Nakagawa and Cuthill 2007)." * bool(effect)

@@ -1,0 +1,100 @@
+"""Sums over residuals, for which a site reads its outcomes again: robust errors, and smoothness."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from computations.arrays import Array, Integers, Mask
+from computations.catalogue.statistics.contrasts import Hypotheses
+from computations.catalogue.statistics.least_squares import Fit
+from computations.catalogue.statistics.outcomes import PooledOutcomes, among, released_columns
+from computations.cohort import Cohort
+from computations.contract import site_step
+from computations.design import PooledDesign
+from computations.layout import Grid
+from computations.sites import Sites
+
+Residuals = tuple[Mask, Array, Array]
+"""A choice among the released outcomes, with their coefficients and residual standard deviations."""
+_LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+
+
+def standardised_residuals(cohort: Cohort, columns: Mask, estimate: Array, sd: Array) -> Iterator[tuple[slice, Array]]:
+    for rows, y in cohort.blocks(cohort.parameters.outcomes, columns):
+        y -= cohort.design()[rows] @ estimate
+        y /= sd
+        yield rows, y
+
+
+def tested_outcomes(pooled: PooledOutcomes, fit: Fit) -> tuple[Mask, Residuals]:
+    """Which of the fitted outcomes have residuals, and what a site needs to compute those."""
+    tested = fit.variance > 0
+    return tested, (among(pooled.chosen, tested), fit.estimate[:, tested], np.sqrt(fit.variance[tested]))
+
+
+@site_step.sum("For each outcome and tested term, a weighted sum of squared residuals", once=True)
+def weighted_residuals(
+    cohort: Cohort, chosen: Mask, estimate: Array, sd: Array, centre: Array, scale: Array, inverse: Array, unit: Array
+) -> Array:
+    first, second = cohort.parameters.hypotheses(cohort.variables, cohort.roster).pairs
+    z = (cohort.design() - centre) / scale
+    influence, leverage = unit @ z.T, np.einsum("ij,ij->i", z @ inverse, z)
+    weights = influence[first] * influence[second] / (1 - leverage) ** _LEVERAGE_POWER[cohort.parameters.robust]
+    total = np.zeros((len(weights), len(sd)))
+    for rows, residuals in standardised_residuals(cohort, released_columns(cohort, chosen), estimate, sd):
+        total += weights[:, rows] @ np.square(residuals, out=residuals)
+    return total
+
+
+async def robust_covariance(sites: Sites, pooled: PooledOutcomes, fit: Fit, hypotheses: Hypotheses, kind: str) -> Array:
+    """The sandwich estimator (MacKinnon and White 1985) at the hypotheses' pairs."""
+    design: PooledDesign = sites.design
+    tested, (chosen, estimate, sd) = tested_outcomes(pooled, fit)
+    inverse = np.linalg.inv(design.gram)
+    projection = hypotheses.weights @ design.to_original @ inverse
+    # Unit rows and standardised residuals keep the sums near 1, whatever the units of terms and outcomes.
+    length = np.linalg.norm(projection, axis=1)
+    total = await sites.sum(
+        weighted_residuals, chosen, estimate, sd, design.centre, design.scale, inverse, projection / length[:, None]
+    )
+    first, second = hypotheses.pairs
+    covariance = np.full((len(first), len(tested)), np.nan)
+    covariance[:, tested] = total * np.outer(length[first] * length[second], sd**2)
+    return covariance * (design.rows / fit.df if kind == "HC1" else 1)
+
+
+def neighbours(grid: Grid, columns: Mask) -> list[tuple[Integers, Integers]]:
+    """For each axis, the positions among `columns` of the voxels that adjoin along it."""
+    position = grid.volume(np.arange(int(columns.sum())), columns, -1)
+    pairs = []
+    for axis in range(3):
+        along = np.moveaxis(position, axis, 0)
+        both = (along[:-1] >= 0) & (along[1:] >= 0)
+        order = np.argsort(along[:-1][both])
+        pairs.append((along[:-1][both][order], along[1:][both][order]))
+    return pairs
+
+
+@site_step.sum(
+    "Three numbers: squared differences between neighbouring residuals, summed over the whole mask", once=True
+)
+def residual_roughness(cohort: Cohort, chosen: Mask, estimate: Array, sd: Array) -> Array:
+    columns, grid = released_columns(cohort, chosen), cohort.layout(cohort.parameters.outcomes).grid
+    assert grid is not None
+    pairs, total = neighbours(grid, columns), np.zeros(3)
+    for _, residuals in standardised_residuals(cohort, columns, estimate, sd):
+        for row in residuals:
+            differences = (row[first] - row[second] for first, second in pairs)
+            total += [difference @ difference for difference in differences]
+    return total
+
+
+async def smoothness(sites: Sites, pooled: PooledOutcomes, fit: Fit, grid: Grid) -> Array:
+    """The FWHM of the noise along each axis, in voxels, from standardised residuals (Kiebel et al. 1999)."""
+    tested, (chosen, estimate, sd) = tested_outcomes(pooled, fit)
+    total = await sites.sum(residual_roughness, chosen, estimate, sd)
+    counts = np.array([len(first) for first, _ in neighbours(grid, pooled.widened(tested))])
+    roughness = total / (np.maximum(counts, 1) * fit.df) * (fit.df - 2) / (fit.df - 1)
+    # Under a Gaussian autocorrelation, neighbours correlate by 2^(−2 / FWHM²). A flat axis has no neighbours.
+    correlation = np.clip(np.where(counts > 0, 1 - roughness / 2, 0), 0.01, 1 - 1e-9)
+    return np.asarray(np.sqrt(-2 / np.log2(correlation)))
