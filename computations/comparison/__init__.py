@@ -1,0 +1,1 @@
+"""Two runs side by side. It reads result folders only, so it shows nothing that the runs did not."""
