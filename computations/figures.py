@@ -34,10 +34,13 @@ class Trace:
     label: str
     x: ArrayLike
     y: ArrayLike
-    style: Literal["line", "dashed", "points", "bars"] = "line"
+    style: Literal["line", "dashed", "points", "backdrop", "bars"] = "line"
+    """A backdrop is pale points, which take no colour from the others."""
     low: ArrayLike | None = None
     high: ArrayLike | None = None
     """With `low`, a band around the trace."""
+    names: Sequence[str] = ()
+    """Written beside the points."""
 
 
 @dataclass
@@ -47,6 +50,8 @@ class Plot(Figure):
     y_axis: str
     x_ticks: Sequence[tuple[float, str]] = ()
     """Labelled positions, in place of round numbers."""
+    square: bool = False
+    """Larger, and with one scale for both axes, as for a map."""
 
 
 @dataclass
@@ -75,3 +80,17 @@ class Picture(Figure):
     """Pixels, as rows × columns × RGB bytes."""
 
     pixels: NDArray[Any]
+
+
+@dataclass
+class Mosaic(Figure):
+    """Many maps at a glance: three planes through the peak of each, coloured where its size reaches `threshold`."""
+
+    grid: Grid
+    maps: Array
+    """One map a row, over `columns`."""
+    columns: Mask
+    labels: Sequence[str]
+    background: NDArray[Any]
+    scale: str
+    threshold: float = 0

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from computations.arrays import Array
 
+WIDE, NARROW = 920, 450
 INK, MUTED, RULE, ACCENT = "#1c2530", "#5b6675", "#e2e6ec", "#14678c"
 # The palette of Okabe and Ito, which colour-blind readers can tell apart, led by the accent.
 PALETTE = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b6675", "#000000")
@@ -44,6 +45,10 @@ class Scale:
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
         margin = 0.04 * (high - low) or 0.5 * abs(high) or 1
         return cls(low - margin, high + margin, start, end)
+
+    def spanning(self, span: float) -> "Scale":
+        middle = (self.low + self.high) / 2
+        return Scale(middle - span / 2, middle + span / 2, self.start, self.end)
 
     def __call__(self, value: Any) -> Any:
         return self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start)

@@ -1,25 +1,29 @@
 """Draws each kind of figure as SVG."""
 
+import itertools
 import math
 from functools import singledispatch
 
 import numpy as np
 
-from computations.figures import Figure, Heatmap, Intervals, Picture, Plot, Slices, Trace
+from computations.figures import Figure, Heatmap, Intervals, Mosaic, Picture, Plot, Slices, Trace
+from computations.report.brains import draw_mosaic, draw_slices
 from computations.report.canvas import (
     ACCENT,
     DIVERGING,
-    GLOWING,
     INK,
     MUTED,
+    NARROW,
     PALETTE,
     SEQUENTIAL,
+    WIDE,
     Canvas,
     Scale,
     colours,
 )
 
-WIDE, NARROW = 920, 450
+SQUARE = 620
+PALE = "#c9d0d9"
 _CHARACTER = 6.6
 
 
@@ -57,16 +61,18 @@ def _intervals(figure: Intervals) -> str:
 
 @draw.register
 def _plot(figure: Plot) -> str:
-    width = WIDE if len(figure.x_ticks) > 10 else NARROW
+    width = SQUARE if figure.square else WIDE if len(figure.x_ticks) > 10 else NARROW
+    palette = itertools.cycle(PALETTE)
+    inks = [PALE if trace.style == "backdrop" else next(palette) for trace in figure.traces]
     canvas, top, cursor = Canvas(width, 0), 10.0, 62.0
-    for index, trace in enumerate(figure.traces):
+    for trace, ink in zip(figure.traces, inks, strict=True):
         if trace.label and len(figure.traces) > 1:
-            length = 30 + _CHARACTER * len(trace.label)
+            length = 30 + _CHARACTER * len(_short(trace.label))
             top, cursor = (top + 18, 62.0) if cursor + length > width else (top, cursor)
-            canvas.line(cursor, top, cursor + 12, top, PALETTE[index % len(PALETTE)], 4)
-            canvas.text(cursor + 17, top, trace.label, "start", INK)
+            canvas.line(cursor, top, cursor + 12, top, ink, 4)
+            canvas.text(cursor + 17, top, _short(trace.label), "start", INK)
             cursor += length
-    top, bottom = top + 14, top + 250
+    top, bottom = top + 14, top + (width - 64 if figure.square else 250)
     canvas.height = bottom + 44
     xs = [np.asarray(trace.x, float) for trace in figure.traces]
     ys = [np.asarray(v, float) for trace in figure.traces for v in (trace.y, trace.low, trace.high) if v is not None]
@@ -74,6 +80,9 @@ def _plot(figure: Plot) -> str:
         xs += [x + side * _spacing(x) / 2 for x in bars for side in (-1, 1)]
         ys.append(np.zeros(1))
     x, y = Scale.covering(np.concatenate(xs), 62, width - 16), Scale.covering(np.concatenate(ys), bottom, top)
+    if figure.square:
+        span = max(x.high - x.low, y.high - y.low)
+        x, y = x.spanning(span), y.spanning(span)
     for value, text in y.ticks():
         canvas.line(x.start, y(value), x.end, y(value))
         canvas.text(x.start - 6, y(value), text, "end")
@@ -82,7 +91,7 @@ def _plot(figure: Plot) -> str:
     canvas.text((x.start + x.end) / 2, bottom + 33, figure.x_axis, fill=INK)
     canvas.text(9, (top + bottom) / 2, figure.y_axis, fill=INK, turn=-90)
     for index, trace in enumerate(figure.traces):
-        _trace(canvas, trace, x, y, PALETTE[index % len(PALETTE)], (min(index, len(bars) - 1), len(bars)))
+        _trace(canvas, trace, x, y, inks[index], (min(index, len(bars) - 1), len(bars)))
     return canvas.svg()
 
 
@@ -104,9 +113,12 @@ def _trace(canvas: Canvas, trace: Trace, x: Scale, y: Scale, colour: str, slot: 
         width = 0.85 * _spacing(across) / slot[1] if across.size > 1 else 40 / slot[1]
         path = "".join(f"M{point}V{y(0):.1f}" for point in points(across + width * (slot[0] - (slot[1] - 1) / 2), up))
         canvas.add("path", d=path, stroke=colour, stroke_width=width)
-    elif trace.style == "points":
+    elif trace.style in ("points", "backdrop"):
         path = "".join(f"M{point}h0" for point in dict.fromkeys(points(across, up)))
         canvas.add("path", d=path, stroke=colour, stroke_width=3.5 if up.size > 200 else 6, stroke_linecap="round")
+        for name, a, b in zip(trace.names, across, y(up), strict=False):
+            side = 1 if a < (x.start + x.end) / 2 else -1
+            canvas.text(a + 7 * side, b, _short(name), "start" if side > 0 else "end", INK)
     else:
         dashes = "5 4" if trace.style == "dashed" else "none"
         line = " ".join(points(across, up))
@@ -122,7 +134,7 @@ def _heatmap(figure: Heatmap) -> str:
     rows = [_short(label) for label in figure.row_labels] if len(figure.row_labels) <= 60 else []
     columns = [_short(label) for label in figure.column_labels] if len(figure.column_labels) <= 30 else []
     left, under = (8 + _CHARACTER * max(map(len, labels), default=0) for labels in (rows, columns))
-    across = min(len(figure.panels), 4)
+    across = math.ceil(len(figure.panels) / math.ceil(len(figure.panels) / 4))
     width = NARROW if across == 1 else WIDE
     side = (width - left) / across - 12
     height = max(side * 0.6, 15 * len(rows)) if rows else side
@@ -140,37 +152,8 @@ def _heatmap(figure: Heatmap) -> str:
     return canvas.svg()
 
 
-@draw.register
-def _slices(figure: Slices) -> str:
-    from nibabel import orientations
-
-    turn = orientations.io_orientation(figure.grid.affine)
-    affine = figure.grid.affine @ orientations.inv_ornt_aff(turn, figure.grid.shape)
-    overlay, background = (orientations.apply_orientation(v, turn) for v in (figure.overlay, figure.background))
-    size = np.abs(np.nan_to_num(overlay))
-    filled = np.flatnonzero(((np.nan_to_num(background) != 0) | (size > 0)).any(axis=(0, 1)))
-    lowest, highest = (filled[0], filled[-1]) if filled.size else (0, size.shape[2] - 1)
-    levels = np.linspace(lowest, highest, 9)[1:-1].round().astype(int)
-    peak = size.max(axis=(0, 1)).argmax()
-    levels[np.abs(levels - peak).argmin()] = peak
-    high = float(size.max()) or 1.0
-
-    grey = np.nan_to_num(background[:, :, levels]).astype(float)
-    grey = np.clip(grey / (np.percentile(np.abs(grey), 99.5) or 1), 0, 1) * 215
-    strong = (size[:, :, levels] >= figure.threshold) & (size[:, :, levels] > 0)
-    glow = colours(overlay[:, :, levels] / (2 * high) + 0.5, GLOWING)
-    pixels = np.where(strong[..., None], glow, grey[..., None].astype(np.uint8))
-    extent = np.linalg.norm(affine[:3, :2], axis=0) * size.shape[:2]
-    side = WIDE / len(levels)
-    height = min(side * extent[1] / extent[0], 3 * side)
-    canvas = Canvas(WIDE, height + 66)
-    canvas.image(np.hstack(list(pixels.transpose(2, 1, 0, 3)[:, ::-1])), 0, 0, WIDE, height, smooth=False)
-    canvas.text(9, 11, "L", fill="#fff")
-    for index, level in enumerate(levels):
-        z = (affine @ [size.shape[0] / 2, size.shape[1] / 2, level, 1])[2]
-        canvas.text((index + 0.5) * side, height + 12, f"z = {z:.0f} mm".replace("-", "−"))
-    canvas.colour_bar(height + 34, -high, high, GLOWING, figure.scale)
-    return canvas.svg()
+draw.register(Slices, draw_slices)
+draw.register(Mosaic, draw_mosaic)
 
 
 @draw.register
