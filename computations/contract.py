@@ -31,6 +31,8 @@ class SiteStep(Generic[P, T]):
     """Whether a site refuses to answer it a second time within a step."""
     measured: bool = False
     """Whether a `count` holds measurements, rather than numbers of people."""
+    self_judged: bool = False
+    """Whether a `collect` applies the cell rule to the site's own counts itself, for just what it reveals."""
 
     @property
     def name(self) -> str:
@@ -47,9 +49,10 @@ class _Declaration:
     recipient: Recipient | None = None
     once: bool = False
     measured: bool = False
+    self_judged: bool = False
 
     def __call__(self, function: Callable[Concatenate[Cohort, P], T]) -> SiteStep[P, T]:
-        return SiteStep(function, self.verb, self.releases, self.recipient, self.once, self.measured)
+        return SiteStep(function, self.verb, self.releases, self.recipient, self.once, self.measured, self.self_judged)
 
 
 class site_step:  # noqa: N801 - it reads as a decorator
@@ -79,9 +82,11 @@ class site_step:  # noqa: N801 - it reads as a decorator
         return _Declaration("each", keeps)
 
     @staticmethod
-    def collect(releases: str, to: Recipient | None = None, *, once: bool = False) -> _Declaration:
+    def collect(
+        releases: str, to: Recipient | None = None, *, once: bool = False, self_judged: bool = False
+    ) -> _Declaration:
         """The reply is visible per site: to the centre, or only to the site `to(parameters, roster)`."""
-        return _Declaration("collect", releases, to, once)
+        return _Declaration("collect", releases, to, once, self_judged=self_judged)
 
 
 def _for(parameters: Parameters, setting: T | Callable[[Any], T]) -> T:

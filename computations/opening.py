@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from computations.arrays import Array, Integers
+from computations.arrays import Array, Integers, Mask
 from computations.cohort import Cohort
 from computations.contract import SiteStep, site_step
 from computations.design import Column, Levels, PooledDesign, cell_columns, design_columns, design_matrix
@@ -35,6 +35,7 @@ def judged_groups(parameters: Parameters, levels: Levels, reweighted: bool) -> l
     if formula is None:
         return []
     cells = cell_columns([*formula.terms, *(s for random in formula.random for s in random.slopes)], levels)
+    reweighted = reweighted or parameters.is_reweighted
     pairs = [pair for pair in itertools.combinations(cells, 2) if pair[0].term != pair[1].term] if reweighted else []
     return [*((cell,) for cell in cells), *pairs]
 
@@ -55,13 +56,23 @@ def census(cohort: Cohort, agreed: dict[str, Any], reweighted: bool) -> dict[str
         ~members if len(group) > 1 or group[0].is_indicator else value[group[0]] != _most_common(value[group[0]])
         for group, members in zip(groups, inside, strict=True)
     ]
+    held = held_out_rows(cohort)
     return {
         "rows": len(cohort),
         "people": cohort.people(),
         "excluded": dict(cohort.excluded),
         "inside": _counts(cohort, inside),
         "outside": _counts(cohort, outside),
+        "split": _counts(cohort, [] if held is None else [~held, held]),
     }
+
+
+def held_out_rows(cohort: Cohort) -> Mask | None:
+    """The split that the step's `holdout` and `seed` declare, if it has one."""
+    if (holdout := getattr(cohort.parameters, "holdout", None)) is None:
+        return None
+    seed = getattr(cohort.parameters, "seed", 0)
+    return cohort.cached("opening.held_out", lambda: cohort.held_out(holdout, seed))
 
 
 def _most_common(values: Array) -> float:
@@ -73,15 +84,16 @@ def _counts(cohort: Cohort, groups: list[Any]) -> Integers:
     return np.array([cohort.people(members) for members in groups], dtype=np.int64)
 
 
-@site_step.sum("The sum of each term of the model")
+@site_step.common_sum("The sum of each term of the model")
 def design_sums(cohort: Cohort) -> Array:
     return np.asarray(cohort.design().sum(axis=0))
 
 
-@site_step.sum("Sums of squares and products of the model's terms")
-def design_scatter(cohort: Cohort, mean: Array) -> Array:
+@site_step.common_sum("Sums of squares and products of the model's terms")
+def design_scatter(cohort: Cohort) -> Array:
+    mean = cohort.pooled(design_sums) / cohort.pooled(census)["rows"]
     centred = (cohort.design() - mean) / _magnitude(mean)
-    return centred.T @ centred
+    return np.asarray((centred.T @ centred)[np.triu_indices(len(mean))])
 
 
 def _magnitude(mean: Array) -> Array:
@@ -89,10 +101,36 @@ def _magnitude(mean: Array) -> Array:
     return np.asarray(2.0 ** np.floor(np.log2(np.maximum(np.abs(mean), 1))))
 
 
+def from_triangle(triangle: Array, size: int) -> Array:
+    """The symmetric matrix with these entries at `np.triu_indices`."""
+    matrix = np.empty((size, size))
+    matrix[np.triu_indices(size)] = matrix.T[np.triu_indices(size)] = triangle
+    return matrix
+
+
+def _pooled_design(columns: list[Column], rows: int, sums: Array, triangle: Array) -> PooledDesign:
+    mean = sums / rows
+    scatter = from_triangle(triangle, len(mean)) * np.outer(_magnitude(mean), _magnitude(mean))
+    return PooledDesign(columns, rows, mean, scatter)
+
+
+def pooled_design(cohort: Cohort) -> PooledDesign:
+    """`sites.design`, as this site has added it up itself."""
+
+    def build() -> PooledDesign:
+        columns = columns_of(cohort.parameters, levels_of(cohort.variables, cohort.roster))
+        rows = cohort.pooled(census)["rows"]
+        return _pooled_design(columns, rows, cohort.pooled(design_sums), cohort.pooled(design_scatter))
+
+    return cohort.cached("opening.design", build)
+
+
 @site_step.each("A check that no single person decides the fit")
-def leverage(cohort: Cohort, centre: Array, scale: Array, inverse: Array) -> Any:
-    z = (cohort.design() - centre) / scale
-    return np.einsum("ij,ij->i", z @ inverse, z).max()
+def leverage(cohort: Cohort) -> Any:
+    """It takes no arguments, with which the centre could pass the check or probe for a person."""
+    design = pooled_design(cohort)
+    z = (cohort.design() - design.centre) / design.scale
+    return np.einsum("ij,ij->i", z @ np.linalg.pinv(design.gram, 1e-12, hermitian=True), z).max()
 
 
 def opening_steps(parameters: Parameters) -> list[SiteStep[..., Any]]:
@@ -122,9 +160,8 @@ async def open_step(sites: Sites, parameters: Parameters, reweighted: bool) -> N
     counts = await sites.sum(census, agreed=agreed, reweighted=reweighted)
     sites.rows, sites.people, sites.excluded = counts["rows"], counts["people"], counts["excluded"]
     if columns := columns_of(parameters, levels_of(sites.variables, sites.names)):
-        mean = await sites.sum(design_sums) / sites.rows
-        scatter = await sites.sum(design_scatter, mean) * np.outer(_magnitude(mean), _magnitude(mean))
-        sites.pooled_design = design = PooledDesign(columns, sites.rows, mean, scatter)
+        sums, triangle = await sites.sum(design_sums), await sites.sum(design_scatter)
+        sites.pooled_design = _pooled_design(columns, sites.rows, sums, triangle)
         if not parameters.is_penalised:
-            design.require_full_rank()
-        await sites.each(leverage, design.centre, design.scale, np.linalg.pinv(design.gram, 1e-12, hermitian=True))
+            sites.pooled_design.require_full_rank()
+        await sites.each(leverage)

@@ -91,10 +91,14 @@ def middle_and_reach(variable: Variable) -> tuple[float, float]:
     return (low + high) / 2, (high - low) / 2
 
 
+def to_unit(values: Array, variable: Variable) -> Array:
+    middle, reach = middle_and_reach(variable)
+    return np.asarray(np.clip((values - middle) / reach, -1, 1))
+
+
 def within_bounds(cohort: Cohort, name: str) -> Array:
     """Rows × columns of a variable, clipped to its bounds, which are mapped to −1 and 1."""
-    middle, reach = middle_and_reach(cohort.variables[name])
-    return np.asarray(np.clip((cohort.matrix(name) - middle) / reach, -1, 1))
+    return to_unit(cohort.matrix(name), cohort.variables[name])
 
 
 def visit_weights(cohort: Cohort) -> Array:

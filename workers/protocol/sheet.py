@@ -7,6 +7,10 @@ class StepSheet(Model):
     name: str
     title: str
     variables: tuple[str, ...]
+    selection: str = ""
+    """Who is kept, if not everybody."""
+    privacy: str = ""
+    """Empty for an exact step."""
     totals: tuple[str, ...]
     """What leaves masked, and can be read only as a total over all sites."""
     per_site: tuple[str, ...]
@@ -22,6 +26,8 @@ class Sheet(Model):
     consortium: str
     study: str
     dataset: str
+    mapping: dict[str, str] = {}
+    """For each variable, where in the dataset it comes from."""
     peers: dict[str, str]
     """The other sites, with their fingerprints."""
     steps: tuple[StepSheet, ...]
@@ -29,3 +35,7 @@ class Sheet(Model):
     """What the run costs and what is then left, in words."""
     risks: tuple[str, ...] = ()
     """An approval counts only if it names each of these."""
+    exposed: tuple[str, ...] = ()
+    """Sites, on the roster or not, whose sums this run and an earlier one would reveal together."""
+    notes: tuple[str, ...] = ()
+    """What is not promised of any run."""

@@ -1,93 +1,184 @@
-"""From a proposal to an acceptance: the sheet, and who must say yes."""
+"""From a proposal to an acceptance: the risks, and who must say yes."""
 
+import json
 import os
+import shutil
+import sqlite3
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Literal
 
-from computations.errors import Refusal
-from computations.opening import opening_steps
-from computations.study import Step, Study, parse_study
-from workers.protocol.keys import RunKey, fingerprint, sha256
+from computations.errors import Problem, Refusal, problem_of
+from computations.study import Study, parse_study
+from workers.protocol.keys import RunKey, sha256
 from workers.protocol.messages import Acceptance, Answer, Approval, Proposal
 from workers.protocol.packing import Malformed
-from workers.protocol.sheet import Sheet, StepSheet
+from workers.protocol.sheet import Sheet
 from workers.site.files import replace_file
-from workers.site.gate import admit_run
+from workers.site.gate import admit_run, differencing, public_sentence
+from workers.site.gate.runs import admit_cost, unpinned_peers
 from workers.site.home import Home
+from workers.site.ledger import Ledger, costs_of
+from workers.site.release_log import ReleaseLog
+from workers.site.sheet import approval_sheet, budget_words
+from workers.site.step_data import foreseen_cohorts
 from workers.site.store import Store
 from workers.site.workspace import attachment_path
 
 
 def receive_proposal(home: Home, store: Store, proposal: Proposal, attachments: Mapping[str, bytes]) -> None:
-    plan, known = proposal.plan, store.run(proposal.run)
+    plan, known, dataset = proposal.plan, store.run(proposal.run), proposal.mapping.dataset
+    ReleaseLog(store).record_change(
+        "request",
+        plan.run,
+        requester=plan.requester,
+        consortium=plan.consortium,
+        study=str(plan.study.get("name"))[:200],
+        dataset=dataset,
+        sites=plan.sites,
+        plan=plan.digest,
+    )
     own = plan.member(home.name)
     if own.identity != home.identity.public or own.mapping != proposal.mapping.digest:
-        raise Refusal("approval", "the plan names another key or mapping than this site's")
+        raise Refusal("approval", "the plan names another key or mapping than this site's. Start a new run")
     if known:
         if Proposal.model_validate_json(known["proposal"]).plan.digest != plan.digest:
             raise Refusal("approval", "the plan of a run cannot change. Start a new run")
         return
-    admit_run(home.policy, plan)
-    for name in parse_study(plan.study).attachments():
+    study = parse_study(plan.study)
+    admit_run(home.policy, plan, study, dataset)
+    admit_cost(home.policy, Ledger(store, dataset), plan.run, costs_of(study))
+    for name in study.attachments():
         if name not in attachments or sha256(attachments[name]) != plan.attachments.get(name):
             raise Malformed("an attachment is not the one that the plan names")
         replace_file(attachment_path(home.run_folder(plan.run), plan, name), attachments[name])
+    risks, exposed = _risks(home, store, proposal, study)
     store.query(
-        "INSERT INTO runs (run, proposal, secret) VALUES (?, ?, ?)",
-        plan.run,
-        proposal.model_dump_json(),
-        os.urandom(32),
+        "INSERT INTO runs (run, proposal, secret, risks, exposed) VALUES (?, ?, ?, ?, ?)",
+        *(plan.run, proposal.model_dump_json(), os.urandom(32), json.dumps(risks), json.dumps(exposed)),
     )
 
 
-def approve(store: Store, approval: Approval) -> None:
-    known = store.run(approval.run)
-    if known is None or Proposal.model_validate_json(known["proposal"]).plan.digest != approval.plan:
-        raise Refusal("approval", "the approval is for another plan than the one that this site saw")
-    store.query("UPDATE runs SET approval = ? WHERE run = ?", approval.model_dump_json(), approval.run)
+def _risks(home: Home, store: Store, proposal: Proposal, study: Study) -> tuple[list[str], list[str]]:
+    """What an approval must name, and the sites that the roster would expose."""
+    risks = [f'Step "{step.name}": {risk}' for step in study.steps for risk in step.parameters.risks()]
+    if not (judged := list(filter(differencing.is_judged, study.steps))):
+        return risks, []
+    history = differencing.History(store, proposal.mapping.dataset, proposal.plan)
+    groups, exposed = history.groups(), history.exposed_sites()
+    if groups.subjects or len(judged) > 1 or getattr(judged[0].parameters, "holdout", None) is not None:
+        cohorts = foreseen_cohorts(home, store, proposal, study)
+        risks += differencing.foreseen_risks(groups, cohorts, study.steps, home.policy.min_cell)
+    return list(dict.fromkeys([*risks, *history.unforeseen(), *map(differencing.roster_risk, exposed)])), exposed
 
 
-def answer(home: Home, store: Store, run: str) -> Answer:
-    known = store.run(run)
-    if known is None or known["outcome"]:
-        raise Refusal("approval", "the run has ended at this site")
-    proposal, policy = Proposal.model_validate_json(known["proposal"]), home.policy
-    plan = proposal.plan
-    sheet = approval_sheet(proposal, parse_study(plan.study), home.name)
-    if strangers := [m.site for m in plan.roster if m.site != home.name and home.peers.get(m.site) != m.identity]:
-        return Answer(
-            run=run, sheet=sheet, waiting=f"The site has not pinned the keys of {', '.join(strangers)}"[:2000]
+class ProposedRun:
+    """A run that has not ended at this site. The worker and the command line may both act on it."""
+
+    def __init__(self, home: Home, store: Store, run: str) -> None:
+        self._home, self._store, self.run = home, store, run
+        self.proposal = Proposal.model_validate_json(self._row["proposal"])
+        self.ledger = Ledger(store, self.proposal.mapping.dataset)
+        self.risks: list[str] = json.loads(self._row["risks"])
+
+    @property
+    def _row(self) -> sqlite3.Row:
+        return open_run(self._store, self.run)
+
+    @cached_property
+    def study(self) -> Study:
+        return parse_study(self.proposal.plan.study)
+
+    @property
+    def secret(self) -> bytes:
+        return bytes(self._row["secret"])
+
+    @property
+    def acceptance(self) -> Acceptance | None:
+        text = self._row["acceptance"]
+        return Acceptance.model_validate_json(text) if text else None
+
+    def sheet(self) -> Sheet:
+        budget = budget_words(self._home.policy, self.ledger, self.run, self.study)
+        exposed = json.loads(self._row["exposed"])
+        return approval_sheet(self.proposal, self.study, self._home.name, budget, self.risks, exposed)
+
+    def approve(self, approval: Approval, place: Literal["portal", "site"]) -> None:
+        """An approval counts only if it names every risk, and comes from where the policy says."""
+        if self.proposal.plan.digest != approval.plan:
+            raise Refusal("approval", "the approval is for another plan than the one that this site saw")
+        if not set(self.risks) <= set(approval.risks) or (place == "portal" and self._home.policy.approval == "site"):
+            return
+        with self._store.transaction():
+            if self._row["approved_at"] not in (place, "site"):
+                self._store.query("UPDATE runs SET approved_at = ? WHERE run = ?", place, self.run)
+                ReleaseLog(self._store).record("approval", self.run, by=approval.steward, at=place, risks=self.risks)
+
+    def decline(self, steward: str) -> None:
+        refusal = Refusal("approval", "the site's staff declined the run. Ask them what they would accept")
+        ReleaseLog(self._store).record("refusal", self.run, rule=refusal.code, by=steward)
+        end_run(self._home, self._store, self.run, "cancelled", refusal)
+
+    def obstacle(self) -> str | None:
+        """What the run still waits for under today's policy and pins. "" is a steward in the portal."""
+        policy, plan, approved_at = self._home.policy, self.proposal.plan, self._row["approved_at"]
+        admit_run(policy, plan, self.study, self.ledger.dataset)
+        admit_cost(policy, self.ledger, self.run, costs_of(self.study))
+        if strangers := unpinned_peers(self._home, plan):
+            return strangers[:2000]
+        if policy.approval == "site":
+            return None if approved_at == "site" else "It must be approved at the site"
+        return None if approved_at or (policy.approval == "standing" and not self.risks) else ""
+
+    def answer(self) -> Answer:
+        sheet = self.sheet()
+        with self._store.transaction():
+            if (waiting := self.obstacle()) is not None:
+                return Answer(run=self.run, sheet=sheet, waiting=waiting)
+            return Answer(run=self.run, sheet=sheet, acceptance=self.acceptance or self._accept(sheet))
+
+    def _accept(self, sheet: Sheet) -> Acceptance:
+        """A site signs one acceptance a run, so that the portal cannot show its peers different thresholds."""
+        policy = self._home.policy
+        acceptance = Acceptance(
+            site=self._home.name,
+            plan=self.proposal.plan.digest,
+            run_key=RunKey(self.secret).public,
+            thresholds=policy.thresholds,
+            exposes=sheet.exposed,
+        ).signed_by(self._home.identity)
+        self._store.query("UPDATE runs SET acceptance = ? WHERE run = ?", acceptance.model_dump_json(), self.run)
+        self.ledger.set_aside(self.run, costs_of(self.study))
+        ReleaseLog(self._store).record(
+            "acceptance",
+            self.run,
+            approval=self._row["approved_at"] or "standing",
+            policy=sha256(policy.model_dump_json().encode()),
+            sheet=sheet.model_dump(mode="json"),
         )
-    if policy.approval != "standing" and not known["approval"]:
-        return Answer(run=run, sheet=sheet, waiting="It must be approved at the site" * (policy.approval == "site"))
-    key = RunKey(known["secret"]).public
-    acceptance = Acceptance(site=home.name, plan=plan.digest, run_key=key, thresholds=policy.thresholds)
-    return Answer(run=run, sheet=sheet, acceptance=acceptance.signed_by(home.identity))
+        return acceptance
 
 
-def approval_sheet(proposal: Proposal, study: Study, site: str) -> Sheet:
-    plan = proposal.plan
-    return Sheet(
-        requester=plan.requester,
-        consortium=plan.consortium,
-        study=study.name,
-        dataset=proposal.mapping.dataset,
-        peers={member.site: fingerprint(member.identity) for member in plan.roster if member.site != site},
-        steps=tuple(map(_step_sheet, study.steps)),
-    )
+def open_run(store: Store, run: str) -> sqlite3.Row:
+    """The row of a run that goes on. One that failed here fails again in the same words."""
+    row = store.run(run)
+    if row is None:
+        raise Refusal("approval", "this site has not been asked to approve the run. Start a new run")
+    if row["failure"]:
+        problem = problem_of(*json.loads(row["failure"]))
+        problem.shareable = True
+        raise problem
+    if row["outcome"]:
+        raise Refusal("approval", "the run has ended at this site. Start a new run")
+    return row
 
 
-def _step_sheet(step: Step) -> StepSheet:
-    site_steps = [*opening_steps(step.parameters), *step.computation.site_steps(step.parameters).values()]
-
-    def described(*verbs: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(one.releases for one in site_steps if one.verb in verbs))
-
-    return StepSheet(
-        name=step.name,
-        title=step.computation.title,
-        variables=tuple(step.parameters.used_variables()),
-        totals=described("sum", "count"),
-        per_site=described("collect"),
-        kept=described("each"),
-        max_rounds=step.computation.max_rounds(step.parameters),
-    )
+def end_run(home: Home, store: Store, run: str, outcome: str, cause: Problem | None = None) -> None:
+    failure = json.dumps([cause.kind, cause.code, public_sentence(cause)]) if cause else None
+    with store.transaction():
+        if (row := store.run(run)) is None or row["outcome"]:
+            return
+        store.end_run(run, outcome, failure)
+        ReleaseLog(store).record("end", run, outcome=outcome)
+    store.sweep(run)
+    shutil.rmtree(home.run_folder(run), ignore_errors=True)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 
 import tomli_w
@@ -13,6 +13,20 @@ from workers.protocol.keys import Identity
 from workers.site.dataset import Dataset
 from workers.site.files import read_toml, replace_file
 from workers.site.policy import Policy
+
+
+@lru_cache(maxsize=64)
+def _identity(secret: str) -> Identity:
+    return Identity(bytes.fromhex(secret))
+
+
+@lru_cache(maxsize=64)
+def _policy(path: Path, content: bytes) -> Policy:
+    """`content` keys the cache."""
+    try:
+        return Policy.parse(read_toml(path), str(path))
+    except BadInput as error:
+        raise BadInput(str(error), code="policy-file") from None
 
 
 class Home:
@@ -29,13 +43,28 @@ class Home:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         replace_file(folder / "identity.key", (identity or os.urandom(32)).hex().encode())
         replace_file(folder / "split.key", os.urandom(32).hex().encode())
-        replace_file(folder / "policy.toml", tomli_w.dumps((policy or Policy()).model_dump()).encode())
+        replace_file(folder / "policy.toml", (policy or Policy()).as_file().encode())
         replace_file(folder / "site.toml", tomli_w.dumps({"name": name}).encode())
         return cls(folder)
 
-    @cached_property
+    def _content(self, name: str) -> bytes:
+        try:
+            return (self.folder / name).read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    @property
+    def settings(self) -> tuple[bytes, ...]:
+        """Differs whenever the policy, the pins or the site's key do."""
+        return tuple(map(self._content, ("policy.toml", "peers.json", "revoked.json", "identity.key")))
+
+    @property
     def identity(self) -> Identity:
-        return Identity(bytes.fromhex((self.folder / "identity.key").read_text()))
+        return _identity((self.folder / "identity.key").read_text())
+
+    def rotate(self) -> None:
+        """Replace the site's key. The old one is not kept."""
+        replace_file(self.folder / "identity.key", os.urandom(32).hex().encode())
 
     @property
     def split_key(self) -> bytes:
@@ -44,17 +73,36 @@ class Home:
 
     @property
     def policy(self) -> Policy:
-        path = self.folder / "policy.toml"
-        return Policy.parse(read_toml(path), str(path))
+        return _policy(self.folder / "policy.toml", self._content("policy.toml"))
 
     @property
     def peers(self) -> dict[str, str]:
         """The identities that this site has pinned, by site name."""
-        path = self.folder / "peers.json"
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+        return dict(json.loads(self._content("peers.json") or "{}"))
+
+    @property
+    def revoked(self) -> dict[str, str]:
+        """The identities that this site will never trust again, each with the site that had it."""
+        return dict(json.loads(self._content("revoked.json") or "{}"))
 
     def pin(self, peers: Mapping[str, str]) -> None:
-        replace_file(self.folder / "peers.json", json.dumps(self.peers | dict(peers), indent=2).encode())
+        for site, identity in peers.items():
+            if identity in self.revoked:
+                raise BadInput(f"this key of {site} was revoked here. {site} must run commissure site rotate")
+        self._write("peers.json", self.peers | dict(peers))
+
+    def revoke(self, site: str) -> str:
+        """Unpin a site for good, and return the identity that it had."""
+        peers = self.peers
+        if site not in peers:
+            raise BadInput(f"no key of {site} is pinned here")
+        identity = peers.pop(site)
+        self._write("revoked.json", self.revoked | {identity: site})
+        self._write("peers.json", peers)
+        return identity
+
+    def _write(self, name: str, content: Mapping[str, str]) -> None:
+        replace_file(self.folder / name, json.dumps(content, indent=2).encode())
 
     def dataset_names(self) -> list[str]:
         return sorted(path.stem for path in (self.folder / "datasets").glob("*.toml"))

@@ -71,6 +71,10 @@ class Policy(Model):
         description="Whether anything may be read of this site alone, as with a site term in a formula or a table by "
         "site. The names of columns and the grid of images always can.",
     )
+    individual_points: bool = Field(
+        False,
+        description="Whether a step may send something of each person without their id, such as a point on a t-SNE map.",
+    )
     colluders: int = Field(
         1,
         ge=0,

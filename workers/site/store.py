@@ -19,7 +19,8 @@ INLINE_BYTES = 2**18
 MIGRATIONS = [
     """
     CREATE TABLE runs (
-        run TEXT PRIMARY KEY, proposal TEXT NOT NULL, secret BLOB, approval TEXT, acceptances TEXT, outcome TEXT,
+        run TEXT PRIMARY KEY, proposal TEXT NOT NULL, secret BLOB, risks TEXT NOT NULL, exposed TEXT NOT NULL,
+        approved_at TEXT, acceptance TEXT, acceptances TEXT, outcome TEXT, failure TEXT,
         received TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
     );
     CREATE TABLE rounds (
@@ -27,6 +28,16 @@ MIGRATIONS = [
         PRIMARY KEY (run, round)
     );
     CREATE TABLE memory (run TEXT, step TEXT, key TEXT, value BLOB NOT NULL, PRIMARY KEY (run, step, key));
+    CREATE TABLE ledger (
+        run TEXT, step TEXT, dataset TEXT NOT NULL, epsilon REAL NOT NULL, delta REAL NOT NULL,
+        spent INTEGER NOT NULL DEFAULT 0, time TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (run, step)
+    );
+    CREATE TABLE holds (dataset TEXT PRIMARY KEY, reason TEXT NOT NULL);
+    CREATE TABLE log (number INTEGER PRIMARY KEY, run TEXT NOT NULL, event TEXT NOT NULL, entry TEXT NOT NULL);
+    CREATE INDEX log_by_run ON log (run, event);
+    CREATE TABLE released (dataset TEXT PRIMARY KEY, groups BLOB NOT NULL);
+    CREATE TABLE rosters (dataset TEXT, study TEXT, roster TEXT, PRIMARY KEY (dataset, study, roster));
+    CREATE TABLE unforeseen (dataset TEXT, study TEXT, risk TEXT, PRIMARY KEY (dataset, study, risk));
     """,
 ]
 
@@ -70,12 +81,20 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._lock, self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
+        """One inside another is part of the outer one."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield
+                return
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield
 
     def run(self, run: str) -> sqlite3.Row | None:
         return next(iter(self.query("SELECT * FROM runs WHERE run = ?", run)), None)
+
+    def open_runs(self) -> list[str]:
+        return [run for (run,) in self.query("SELECT run FROM runs WHERE outcome IS NULL ORDER BY rowid")]
 
     def answered(self, run: str, round: int | None = None) -> Answered | None:
         """One round of a run, by default its latest."""
@@ -113,14 +132,18 @@ class Store:
             yield
         (self._outbox / f"{run}.{answered.round - 1}").unlink(missing_ok=True)
 
-    def end_run(self, run: str, outcome: str) -> None:
-        """Forget the run's key, replies and working state. Its first outcome is final."""
+    def end_run(self, run: str, outcome: str, failure: str | None) -> None:
+        """Forget the run's key, replies and working state, and free the budget that it did not spend."""
         with self.transaction():
-            self.query("UPDATE runs SET outcome = COALESCE(outcome, ?), secret = NULL WHERE run = ?", outcome, run)
+            self.query("UPDATE runs SET outcome = ?, failure = ?, secret = NULL WHERE run = ?", outcome, failure, run)
+            self.query("DELETE FROM ledger WHERE run = ? AND NOT spent", run)
             self.query("DELETE FROM rounds WHERE run = ?", run)
             self.query("DELETE FROM memory WHERE run = ?", run)
+
+    def sweep(self, run: str) -> None:
+        """Remove from the disk what `end_run` forgot."""
         for spilled in self._outbox.glob(f"{run}.*"):
-            spilled.unlink()
+            spilled.unlink(missing_ok=True)
         self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
