@@ -1,0 +1,1 @@
+"""Diagnosis from chest CT. Only `backbone`, `heads`, `network` and `explanation` import torch."""

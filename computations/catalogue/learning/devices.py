@@ -1,0 +1,29 @@
+"""Where torch computes: on a CUDA GPU where there is one, or else on the CPU."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+
+@cache
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether the hardware computes in bfloat16 itself. Emulating it is slower than single precision."""
+    if device().type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def on_device(array: NDArray[Any], dtype: torch.dtype | None = None) -> torch.Tensor:
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device(), dtype)
+
+
+def as_array(tensor: torch.Tensor) -> NDArray[Any]:
+    return np.asarray(tensor.detach().cpu().numpy())

@@ -1,0 +1,154 @@
+"""A classifier on features or 3-D images."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from computations.arrays import Array
+from computations.catalogue.learning import normalisation
+from computations.catalogue.learning.evaluation import (
+    Classifier,
+    count_classes,
+    evaluate,
+    evaluation_steps,
+    prediction_columns,
+    require_classes,
+)
+from computations.catalogue.learning.inputs import NetworkInput, flat_weights
+from computations.catalogue.learning.learner import Network, initial_weights, parts_of
+from computations.catalogue.learning.normalisation import Scaling, pool_moments
+from computations.catalogue.learning.private_training import (
+    PRIVATE_STEPS,
+    SCALING_SHARE,
+    evaluate_privately,
+    scale_privately,
+    train_privately,
+)
+from computations.catalogue.learning.settings import Schedule
+from computations.catalogue.learning.shards import make_shards, role_names
+from computations.catalogue.learning.training import loss_curves, train, training_steps
+from computations.cohort import Cohort
+from computations.contract import SiteStep, computation, site_step
+from computations.errors import BadInput
+from computations.private import DELTA, Delta, OptionalEpsilon, privacy_sentence, require_bounds, stated_privacy
+from computations.results import Result, Table
+from computations.saved_model import NewData, SavedModel
+from computations.sites import Sites
+from computations.variables import Variable
+
+
+class NeuralNetwork(Classifier, NetworkInput):
+    epsilon: OptionalEpsilon = None
+    delta: Delta = DELTA
+    clip: float = Field(1, gt=0, le=1000, description="With epsilon: the greatest length of one person's gradient.")
+
+    @property
+    def default_schedule(self) -> Schedule:
+        if self.is_private:
+            return Schedule(epochs=30, batch=10**6, learning_rate=0.03, weight_decay=0.01, patience=0)
+        return Schedule(epochs=100, batch=64, learning_rate=2e-3, weight_decay=0.03, patience=10)
+
+    def check(self, variables: Mapping[str, Variable]) -> None:
+        super().check(variables)
+        if self.is_private:
+            require_bounds([self.features], variables)
+            for name in ("batch", "patience", "fairness"):
+                if getattr(self, name):
+                    raise BadInput(f"{name} does not apply with epsilon, where each step uses everyone who trains")
+            if self.trains_locally:
+                raise BadInput('strategy: with epsilon, only "gradients" is private')
+
+    def clipped(self, inputs: Array, variable: Variable) -> Array:
+        return np.clip(inputs, *variable.bounds) if self.is_private and variable.bounds else inputs
+
+    def learner(self, cohort: Cohort) -> Network:
+        if not self.is_private:
+            require_classes(cohort)
+        matrix, scaling, variables = self.matrix(cohort), Scaling.at(cohort), cohort.variables
+        return self.network(
+            cohort.layout(self.features),
+            len(variables[self.label].levels),
+            lambda rows: scaling(self.clipped(matrix[rows], variables[self.features])),
+            cohort.category(self.label),
+        )
+
+
+def _predictions(subjects: Sequence[str], probabilities: Array, levels: Sequence[str], **more: Any) -> Table:
+    return Table(
+        "predictions", "Predictions", {"subject": subjects, **more, **prediction_columns(probabilities, levels)}
+    )
+
+
+@site_step.each("Each subject's predicted class and probabilities")
+def keep_predictions(cohort: Cohort, weights: Array) -> None:
+    if len(cohort):
+        parameters = cohort.parameters
+        probabilities = parameters.learner(cohort).outputs(weights, np.arange(len(cohort)))
+        levels = cohort.variables[parameters.label].levels
+        truth = [levels[label] for label in cohort.category(parameters.label)]
+        table = _predictions(cohort.subjects, probabilities, levels, role=role_names(cohort), label=truth)
+        cohort.workspace.keep(Result("The shared network's predictions. None of this has left the site.", [table]))
+
+
+def _site_steps(parameters: NeuralNetwork) -> list[SiteStep[..., Any]]:
+    if parameters.is_private:
+        return [*PRIVATE_STEPS, keep_predictions]
+    training = training_steps(parameters.schedule)
+    return [*training, *normalisation.SITE_STEPS, *evaluation_steps(parameters), keep_predictions]
+
+
+@computation(
+    "neural-network",
+    title="Neural network",
+    site_steps=_site_steps,
+    max_rounds=lambda parameters: (
+        10 + (parameters.schedule.epochs if parameters.is_private else parameters.schedule.max_rounds)
+    ),
+    large_model=True,
+    depends_on_sites=lambda parameters: parameters.trains_locally,
+)
+async def neural_network(sites: Sites, parameters: NeuralNetwork) -> Result:
+    """Trains a classifier on features, or a 3-D convolutional network on images."""
+    layout, levels = sites.layouts[parameters.features], sites.variables[parameters.label].levels
+    shapes = parameters.shapes(layout, len(levels))
+    start = initial_weights(shapes, sites.rng("weights", parameters.seed))
+    if parameters.is_private:
+        people, scaling = await scale_privately(sites, parameters)
+        trained = await train_privately(sites, parameters, shapes, start, people, 1 - SCALING_SHARE)
+        result = await evaluate_privately(sites, parameters, trained.weights)
+        result.privacy = stated_privacy(parameters)
+        training = (
+            f"by {trained.epochs} full-batch steps of DP-SGD with Adam, clipping each person's gradient to a length "
+            f"of {parameters.clip:g}. {privacy_sentence(sites, parameters)}"
+        )
+    else:
+        shards = await make_shards(sites)
+        await sites.sum(count_classes)
+        (moments,) = await pool_moments(sites, [shards.all])
+        scaling = await Scaling.of(moments, parameters.evenness(layout)).share(sites)
+        trained = await train(sites, parameters, shards, shapes, start)
+        result, _ = await evaluate(sites, parameters, trained.weights)
+        result.figures.append(loss_curves(sites, "Cross-entropy"))
+        training = (
+            f"in {shards.people.sum():,} people {trained}, with {parameters.schedule}. Inputs were standardised by "
+            f"the pooled training moments. {parameters.testing(sites, shards.held_out)}"
+        )
+    await sites.each(keep_predictions, trained.weights)
+    result.methods = (
+        f"We trained {parameters.architecture(layout)} to predict {parameters.label} from {parameters.features} at "
+        f"{len(sites.names)} sites {training}"
+    ).strip()
+    arrays = parts_of(trained.weights, shapes) | scaling.arrays
+    settings = {"parameters": parameters.model_dump(mode="json"), "levels": levels}
+    return SavedModel.of(sites, "neural-network", [parameters.features], arrays, settings).attach_to(result)
+
+
+def predict(model: SavedModel, new: NewData) -> Result:
+    parameters, levels = NeuralNetwork.parse(model.settings["parameters"], "the model"), model.settings["levels"]
+    name, scaling = parameters.features, Scaling.saved_in(model)
+    inputs = parameters.clipped(parameters.coarsened(new.matrix(name), model.layouts[name]), model.variables[name])
+    network = parameters.network(model.layouts[name], len(levels), lambda rows: scaling(inputs[rows]), np.empty(0))
+    probabilities = network.outputs(flat_weights(model.arrays, network.shapes), np.arange(len(new)))
+    return Result(tables=[_predictions(new.subjects, probabilities, levels)])

@@ -1,0 +1,118 @@
+"""Means and spreads of the inputs, pooled over the people who train."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from computations.arrays import Array, Integers, Mask
+from computations.catalogue.learning.shards import Role, members, own_shards, roles
+from computations.cohort import Cohort
+from computations.contract import site_step
+from computations.errors import BadInput
+from computations.saved_model import SavedModel
+from computations.sites import Sites
+
+
+@dataclass(frozen=True)
+class Scaling:
+    mean: Array
+    gain: Array
+    """Zero for a column that is constant or withheld."""
+
+    @classmethod
+    def of(cls, sums: Array, evenness: float = 0, what: str = "every input") -> "Scaling":
+        """From `moment_sums`. `evenness` shrinks each variance towards their mean, all the way at 1."""
+        mean, variance = mean_and_variance(sums)
+        if not (varies := variance > 0).any():
+            raise BadInput(f"{what} is the same for all who train", shareable=True)
+        spread = np.sqrt((1 - evenness) * variance + evenness * variance[varies].mean())
+        return cls(mean, np.divide(1, spread, out=np.zeros_like(mean), where=varies))
+
+    @classmethod
+    def at(cls, cohort: Cohort) -> "Scaling":
+        return cls(*cohort.recall("scaling"))
+
+    @classmethod
+    def saved_in(cls, model: SavedModel) -> "Scaling":
+        return cls(model.arrays["input.mean"], model.arrays["input.gain"])
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {"input.mean": self.mean, "input.gain": self.gain}
+
+    def __call__(self, values: Array) -> Array:
+        return (values - self.mean) * self.gain
+
+    def __getitem__(self, columns: slice) -> "Scaling":
+        return Scaling(self.mean[columns], self.gain[columns])
+
+    async def share(self, sites: Sites) -> "Scaling":
+        await sites.each(adopt_scaling, self.mean, self.gain)
+        return self
+
+
+def moment_sums(observations: Sequence[Array] | Array, rows: Integers) -> Array:
+    """3 × columns: the number of rows, and the sums of each row's mean and mean square."""
+    sums = np.zeros((3, max(one.shape[1] for one in observations)))
+    for row in rows:
+        vectors = observations[row].astype(float)
+        sums[0] += 1
+        sums[1] += vectors.mean(axis=0)
+        sums[2] += (vectors**2).mean(axis=0)
+    return sums
+
+
+def mean_and_variance(sums: Array) -> tuple[Array, Array]:
+    mean, square = sums[1:] / np.maximum(sums[0], 1)
+    return mean, np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0)
+
+
+def _grouped(cohort: Cohort, groups: Sequence[Integers]) -> list[Integers]:
+    """The rows of each group of shards. Unlabelled people join the first, unless they are too few."""
+    rows = [members(cohort, group) for group in groups]
+    if not cohort.rules.too_few(np.array(own_shards(cohort)[0].unlabelled)):
+        rows[0] = np.union1d(rows[0], np.flatnonzero(roles(cohort) == Role.UNLABELLED))
+    return rows
+
+
+@site_step.count("For how many of the people who train each input is not zero")
+def count_nonzero(cohort: Cohort, groups: list[Integers]) -> Integers:
+    cohort.remember("moment_groups", groups)
+    cohort.rules.require_update(int(own_shards(cohort)[0].people.sum()))
+    observations = cohort.parameters.observations(cohort)
+    counts = np.zeros((len(groups), max(one.shape[1] for one in observations)), int)
+    for count, rows in zip(counts, _grouped(cohort, groups), strict=True):
+        order = rows[np.argsort(cohort.person[rows], kind="stable")]
+        for visits in np.split(order, np.flatnonzero(np.diff(cohort.person[order])) + 1) if len(rows) else ():
+            count += np.any([observations[row].any(axis=0) for row in visits], axis=0)
+    return counts
+
+
+def releasable(cohort: Cohort) -> Mask:
+    """The columns that in no group are non-zero for only a few people."""
+    return np.asarray(~cohort.rules.too_few(cohort.pooled(count_nonzero)).any(axis=0))
+
+
+@site_step.sum("The sum and the sum of squares of each input over the people who train")
+def input_moments(cohort: Cohort) -> Array:
+    observations = cohort.parameters.observations(cohort)
+    groups = _grouped(cohort, cohort.recall("moment_groups"))
+    sums = np.stack([moment_sums(observations, rows) for rows in groups]) * releasable(cohort)
+    cohort.remember("own_moments", sums)
+    return sums
+
+
+@site_step.each("The pooled mean and spread of each input")
+def adopt_scaling(cohort: Cohort, mean: Array, gain: Array) -> None:
+    """A private step has no exact counts, and needs none."""
+    cohort.remember("scaling", (mean, gain if cohort.parameters.is_private else gain * releasable(cohort)))
+
+
+SITE_STEPS = (count_nonzero, input_moments, adopt_scaling)
+
+
+async def pool_moments(sites: Sites, groups: list[Integers]) -> Array:
+    """Groups × `moment_sums`, with zeros for the columns that the cell rule withholds."""
+    await sites.sum(count_nonzero, groups)
+    return await sites.sum(input_moments)

@@ -1,0 +1,114 @@
+"""The parameters that every trained model shares."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from computations.arrays import Array, Mask
+from computations.catalogue.learning.learner import Learner
+from computations.cohort import Cohort
+from computations.errors import BadInput
+from computations.parameters import Holdout, Parameters
+from computations.sites import Sites, Thresholds
+from computations.variables import Variable
+
+Strategy = Literal["gradients", "fedavg", "fedprox"]
+MAX_BATCHES = 256
+"""Released batches in an epoch. A large cohort gets larger batches."""
+_SMALLEST_RELEASED_BATCH = Thresholds().min_update
+_DEFAULT = "Each method has its own default."
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch: int
+    learning_rate: float
+    weight_decay: float
+    patience: int
+    strategy: Strategy = "gradients"
+    local_epochs: int = 1
+    proximal: float = 0
+
+    @property
+    def max_rounds(self) -> int:
+        return self.epochs * (1 + (MAX_BATCHES if self.strategy == "gradients" else 1))
+
+    def __str__(self) -> str:
+        optimiser = f"Adam (learning rate {self.learning_rate:g}, L2 penalty {self.weight_decay:g})"
+        if self.strategy == "gradients":
+            return f"{optimiser} on securely summed gradients of pooled batches of at least {self.batch} people"
+        average = f"FedProx (μ = {self.proximal:g})" if self.strategy == "fedprox" else "FedAvg"
+        return (
+            f"{optimiser} on local batches of {self.batch}, with the sites' weights securely averaged by {average} "
+            f"after every {f'{self.local_epochs} epochs' if self.local_epochs > 1 else 'epoch'}"
+        )
+
+
+class Training(Parameters):
+    holdout: Holdout | None = Field(
+        None, description='The fraction of people held out for testing, or a level such as { split = "validation" }.'
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="Chooses the held-out people, the batches and the first weights.")
+    strategy: Strategy | None = Field(
+        None,
+        description="gradients sums the gradient of each batch, and equals pooled training. fedavg and fedprox "
+        "train at each site and average the weights, in far fewer rounds. Batches under 32 default to fedavg.",
+    )
+    epochs: int | None = Field(
+        None, ge=1, le=10_000, description=f"The most passes over the data, or rounds of averaging. {_DEFAULT}"
+    )
+    batch: int | None = Field(None, ge=1, le=10**6, description=f"People in a batch. {_DEFAULT}")
+    learning_rate: float | None = Field(None, gt=0, le=1, description=f"The step size of Adam. {_DEFAULT}")
+    weight_decay: float | None = Field(None, ge=0, le=100, description=f"The L2 penalty on weights. {_DEFAULT}")
+    patience: int | None = Field(
+        None,
+        ge=0,
+        description="Stop after this many epochs without a better validation loss, and keep the best weights. "
+        f"0 trains on everyone for all epochs. {_DEFAULT}",
+    )
+    validation: float = Field(0.15, gt=0, le=0.5, description="The share of training people who decide when to stop.")
+    local_epochs: int = Field(1, ge=1, le=100, description="Passes at each site between two averages.")
+    proximal: float = Field(0.01, gt=0, le=100, description="How strongly fedprox holds a site to the shared weights.")
+
+    @property
+    def default_schedule(self) -> Schedule:
+        raise NotImplementedError
+
+    def learner(self, cohort: Cohort) -> Learner:
+        raise NotImplementedError
+
+    def observations(self, cohort: Cohort) -> Sequence[Array] | Array:
+        """For each row, one or more vectors (such as one a slice) of the inputs that are normalised."""
+        raise NotImplementedError
+
+    def labelled(self, cohort: Cohort) -> Mask:
+        return np.ones(len(cohort), bool)
+
+    @property
+    def schedule(self) -> Schedule:
+        names = ("epochs", "batch", "learning_rate", "weight_decay", "patience")
+        chosen = replace(self.default_schedule, **{n: getattr(self, n) for n in names if getattr(self, n) is not None})
+        strategy = self.strategy or ("fedavg" if chosen.batch < _SMALLEST_RELEASED_BATCH else chosen.strategy)
+        proximal = self.proximal if strategy == "fedprox" else 0
+        return replace(chosen, strategy=strategy, local_epochs=self.local_epochs, proximal=proximal)
+
+    @property
+    def trains_locally(self) -> bool:
+        return self.schedule.strategy != "gradients"
+
+    def testing(self, sites: Sites, held_out: int) -> str:
+        """A sentence for the methods."""
+        people = sites.thresholds.shown(held_out)
+        return f"Scores are those of {people} held-out people, who had no part in fitting or scaling." * bool(held_out)
+
+    def check(self, variables: Mapping[str, Variable]) -> None:
+        super().check(variables)
+        if not self.trains_locally and self.schedule.batch < _SMALLEST_RELEASED_BATCH:
+            raise BadInput(
+                f"batch: a released gradient covers at least {_SMALLEST_RELEASED_BATCH} people. "
+                'Use a larger batch, or strategy = "fedavg"'
+            )
