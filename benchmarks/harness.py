@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".bench"
 """Peers' environments and plots. Git ignores it."""
 SHARED = Path(os.environ.get("COMMISSURE_TEST_DATA", ROOT.parent / "shared" / "data"))
+PEERS = ROOT / "benchmarks" / "peers"
+"""Scripts that do the same work with other tools."""
 COMMISSURE = [sys.executable, "-m", "portal"]
 
 

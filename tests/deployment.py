@@ -85,7 +85,9 @@ def deployment(folder, study=None, environment=None, through=None, start_sites=T
     """`through(url)` may return another address at which the sites reach the portal."""
     paths = install_rounds(folder)
     file = read_study_file(study or plain_example().write(folder / "data"))
-    environment = {"PYTHONPATH": os.pathsep.join(paths)} | (environment or {})
+    environment = {"PYTHONPATH": os.pathsep.join([*paths, *filter(None, [os.environ.get("PYTHONPATH")])])} | (
+        environment or {}
+    )
     sys.path.append(paths[0])  # The cluster's Django process inherits this path.
     try:
         with Cluster(folder / "centre", environment=environment) as cluster:

@@ -59,9 +59,8 @@ def _centre() -> Iterator[Finding]:
 
 
 def _site(folder: Path) -> Iterator[Finding]:
-    from workers.site.dictionary import describe_dataset
-
     from computations.catalogue import computation_names
+    from workers.site.dictionary import describe_dataset
     from workers.site.home import Home
     from workers.site.link import Link
     from workers.site.profile import installed_computations

@@ -63,9 +63,9 @@ def example() -> Example:
     return Example(
         name="Grey matter in ageing and illness (generated data)",
         description=(
-            "All of the data is generated. Planted effects: with age, frontal grey matter and the deep nuclei shrink and "
-            "the ventricles grow; patients have a smaller hippocampus and amygdala, and larger ventricles; regional "
-            "volumes are 5% smaller in women."
+            "All of the data is generated. Planted effects: with age, frontal grey matter and the deep nuclei "
+            "shrink and the ventricles grow; patients have a smaller hippocampus and amygdala, and larger "
+            "ventricles; regional volumes are 5% smaller in women."
         ),
         variables={
             "age": {"type": "number", "unit": "years"},

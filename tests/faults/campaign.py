@@ -124,11 +124,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, campaign(arguments.keep or Path(scratch), arguments.seed) as played:
         played.run(FAULTS * arguments.repeats)
-    for fault in FAULTS:
-        print(
-            f"{fault:26} median {statistics.median(played.resumed[fault]):5.2f} s, most {max(played.resumed[fault]):5.2f} s"
-        )
+    for fault, times in sorted(played.resumed.items()):
+        print(f"{fault:26} median {statistics.median(times):5.2f} s, most {max(times):5.2f} s")
     times = [seconds for each in played.resumed.values() for seconds in each]
-    print(
-        f"{len(times)} faults in {played.runs} runs, all with the right result; median {statistics.median(times):.2f} s to resume"
-    )
+    print(f"{len(times)} faults in {played.runs} runs, each of which gave the right result")
+    print(f"The median time to resume was {statistics.median(times):.2f} s")
