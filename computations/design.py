@@ -121,6 +121,10 @@ class PooledDesign:
         spread = np.sqrt(np.diag(self.scatter) / self.rows + (self.mean - self.centre) ** 2)
         return np.where(spread > 1e-12 * np.abs(self.mean), spread, np.maximum(np.abs(self.mean), 1))
 
+    def standardise(self, x: Array) -> Array:
+        """Rows of Z from rows of X."""
+        return np.asarray((x - self.centre) / self.scale)
+
     @property
     def gram(self) -> Array:
         """ZᵀZ."""

@@ -68,7 +68,7 @@ class Parameters(Model):
         for name, field in type(self).model_fields.items():
             value = getattr(self, name)
             for role in field.metadata:
-                if isinstance(role, kind) and value:
+                if isinstance(role, kind) and (value or (value == "" and field.is_required())):
                     yield from ((name, role, text) for text in ([value] if isinstance(value, str) else value))
 
     @property

@@ -14,7 +14,7 @@ from computations.catalogue.statistics.outcomes import CONSTANT, EXPLAINED, WITH
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.design import cell_columns, design_matrix
-from computations.opening import levels_of
+from computations.opening import levels_of, pooled_design
 from computations.sites import Sites
 
 RISK = (
@@ -26,6 +26,10 @@ RISK = (
 def _outcomes(cohort: Cohort) -> tuple[Array, Mask]:
     y = cohort.cached("deletion", lambda: cohort.matrix(cohort.parameters.outcomes))
     return y, np.isfinite(y)
+
+
+def _standardised(cohort: Cohort) -> Array:
+    return pooled_design(cohort).standardise(cohort.design())
 
 
 def _allowed(cohort: Cohort) -> Mask:
@@ -52,7 +56,7 @@ def objections(cohort: Cohort, inverse: Array | None) -> Integers:
     allowed = cohort.rules.supports(cohort.design().shape[1], counts["people"]) & (counts["people"] > 0)
     allowed &= ~cohort.rules.too_few(np.vstack([counts["groups"], counts["people"]])).any(axis=0)
     if inverse is not None:
-        z, passed = cohort.recall("deletion.z"), _allowed(cohort)
+        z, passed = _standardised(cohort), _allowed(cohort)
         highest = [
             np.einsum("ij,ij->i", z[rows] @ own, z[rows]).max(initial=0)
             for rows, own in zip(_outcomes(cohort)[1].T[passed], inverse, strict=True)
@@ -65,8 +69,8 @@ def objections(cohort: Cohort, inverse: Array | None) -> Integers:
 @site_step.sum(
     "For each outcome, its sum, and sums and products of the model's terms over those who have it", once=True
 )
-def design_products(cohort: Cohort, centre: Array, scale: Array) -> tuple[Array, Array, Array]:
-    cohort.remember("deletion.z", z := (cohort.design() - centre) / scale)
+def design_products(cohort: Cohort) -> tuple[Array, Array, Array]:
+    z = _standardised(cohort)
     y, present = (part[:, _allowed(cohort)] for part in _outcomes(cohort))
     gram = np.stack([present.T @ (z * column[:, None]) for column in z.T], axis=1)
     return gram, present.T @ z, np.where(present, y, 0).sum(axis=0)
@@ -76,7 +80,7 @@ def design_products(cohort: Cohort, centre: Array, scale: Array) -> tuple[Array,
 def outcome_products(cohort: Cohort, shift: Array) -> tuple[Array, Array]:
     y, present = (part[:, _allowed(cohort) & cohort.recall("deletion.judged")] for part in _outcomes(cohort))
     y = np.where(present, y - shift, 0)
-    return y.T @ cohort.recall("deletion.z"), (y**2).sum(axis=0)
+    return y.T @ _standardised(cohort), (y**2).sum(axis=0)
 
 
 SITE_STEPS = (available, objections, design_products, outcome_products)
@@ -103,7 +107,7 @@ async def fit_separately(sites: Sites) -> SeparateFits:
     design = sites.design
     rows = (await sites.sum(available))["rows"]
     counted = await sites.sum(objections, None) == 0
-    gram, design_sums, sums = await sites.sum(design_products, design.centre, design.scale)
+    gram, design_sums, sums = await sites.sum(design_products)
     inverse = np.linalg.pinv(gram, 1e-11, hermitian=True)
     columns = await sites.sum(objections, inverse) == 0
     gram, design_sums, sums, inverse = (part[columns[counted]] for part in (gram, design_sums, sums, inverse))

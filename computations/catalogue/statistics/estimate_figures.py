@@ -28,7 +28,7 @@ def term_figures(estimates: "Estimates", background: Array) -> list[Figure]:
         return [_one_outcome(estimates, rows[:PLOTTED_OUTCOMES])]
     if estimates.layout.names:
         return [_many_outcomes(estimates, row) for row in rows[:PLOTTED_TERMS]]
-    grid = estimates.layout.grid
+    grid = estimates.grid
     return [_slices(estimates, row, grid, background) for row in rows[:PLOTTED_TERMS]] if grid else []
 
 
@@ -76,7 +76,7 @@ def millimetres(grid: Grid, columns: Integers) -> dict[str, Array]:
 
 def peaks_table(estimates: "Estimates") -> Table:
     peaks = np.fmax(np.abs(estimates.statistic), 0).argmax(axis=1)
-    rows, at, grid = np.arange(len(peaks)), np.flatnonzero(estimates.columns)[peaks], estimates.layout.grid
+    rows, at, grid = np.arange(len(peaks)), np.flatnonzero(estimates.columns)[peaks], estimates.grid
     columns = {
         "term": estimates.terms,
         "significant": (estimates.p_fdr < 0.05).sum(axis=1),

@@ -13,7 +13,7 @@ from scipy.special import stdtr, stdtrit
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.statistics.adjustment import false_discovery, holm
 from computations.catalogue.statistics.estimate_figures import peaks_table, term_figures
-from computations.layout import Layout
+from computations.layout import Grid, Layout
 from computations.results import Map, Result, Table
 
 
@@ -61,8 +61,13 @@ class Estimates:
         return np.asarray(np.isfinite(self.statistic).any(axis=0))
 
     @property
+    def grid(self) -> Grid | None:
+        """The grid of volumes. Surfaces have no place in millimetres, and no slices."""
+        return None if self.layout.grid is None or self.layout.grid.surfaces else self.layout.grid
+
+    @property
     def unit(self) -> str:
-        return "outcomes" if self.layout.names else "voxels" if self.layout.grid else "vertices"
+        return "outcomes" if self.layout.names else "voxels" if self.grid else "vertices"
 
     @cached_property
     def further(self) -> dict[str, Array]:

@@ -20,7 +20,7 @@ from computations.errors import BadInput
 from computations.figures import Intervals
 from computations.formula import parse_formula
 from computations.layout import Layout
-from computations.opening import levels_of
+from computations.opening import levels_of, pooled_design
 from computations.parameters import FormulaText, Uses
 from computations.results import Result, Table
 from computations.saved_model import NewData, SavedModel
@@ -74,9 +74,9 @@ def doubtful(cohort: Cohort, beta: Array) -> Integers:
 
 
 @site_step.sum("The deviance, score and information of the model at the current coefficients")
-def newton_terms(cohort: Cohort, centre: Array, scale: Array) -> tuple[float, Array, Array]:
+def newton_terms(cohort: Cohort) -> tuple[float, Array, Array]:
     cohort.rules.require_cells(np.maximum(cohort.pooled(doubtful)[1:], 1), ["those who still shape the fit"])
-    z, sign = (cohort.design() - centre) / scale, np.where(_event(cohort), 1, -1)
+    z, sign = pooled_design(cohort).standardise(cohort.design()), np.where(_event(cohort), 1, -1)
     margin = sign * (cohort.design() @ cohort.recall("beta"))
     other = expit(-margin)
     return 2 * np.logaddexp(0, -margin).sum(), z.T @ (sign * other), (z.T * (other * expit(margin))) @ z
@@ -92,7 +92,7 @@ async def _newton(sites: Sites) -> tuple[str, dict[str, Any]]:
         misclassified, in_doubt = await sites.sum(doubtful, design.to_original @ (beta + step))
         if misclassified == 0 or in_doubt < sites.thresholds.min_cell:
             return "complete", state
-        deviance, score, information = await sites.sum(newton_terms, design.centre, design.scale)
+        deviance, score, information = await sites.sum(newton_terms)
         if deviance > state["deviance"] + 1e-9 * sites.rows:
             step = step / 2
             continue
@@ -148,7 +148,7 @@ async def logistic(sites: Sites, parameters: Logistic) -> Result:
     event = (sites.variables[parameters.outcome].levels or ("0", "1"))[1]
     result.methods = (
         f"We modelled the odds of {parameters.outcome} = {event} on {parameters.formula} by logistic regression, in "
-        f"{sites.people:,} people with complete data at {len(sites.names)} sites. In each iteration of Newton's method, "
+        f"{sites.people:,} people with complete data at {len(sites.names)} sites. In each Newton iteration, "
         "sites released masked sums of the score and information, whose totals give the maximum likelihood estimates "
         "of a pooled analysis. Tests and 95% intervals are Wald's."
     )

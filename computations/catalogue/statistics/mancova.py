@@ -88,9 +88,9 @@ async def mancova(sites: Sites, parameters: Mancova) -> Result:
     result.methods = (
         f"We tested {parameters.formula} against {tested} by multivariate analysis of covariance, in "
         f"{sites.people:,} people with complete data at {len(sites.names)} sites. Sites released only masked sums of "
-        "squares and products, whose totals give the tests of a pooled analysis. Each term was tested given all others, "
-        f"by Wilks' lambda with Rao's F and by Pillai's trace.{selection} We followed up with a t test of each outcome, "
-        "adjusted for each term by the Benjamini-Hochberg method."
+        "squares and products, whose totals give the tests of a pooled analysis. Each term was tested given all "
+        f"others, by Wilks' lambda with Rao's F and by Pillai's trace.{selection} We followed up with a t test of each "
+        "outcome, adjusted for each term by the Benjamini-Hochberg method."
     )
     return result
 

@@ -14,6 +14,7 @@ from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
 from computations.layout import Layout
+from computations.opening import pooled_design
 from computations.parameters import Attachment, Parameters, Uses
 from computations.sites import Sites, Thresholds
 
@@ -149,13 +150,11 @@ def outcome_sums(cohort: Cohort) -> Array:
 
 
 @site_step.sum("Sums of squares of the outcomes, and of their products with the model's terms", once=True)
-def outcome_products(
-    cohort: Cohort, chosen: Mask, design_mean: Array, scale: Array, mean: Array
-) -> tuple[Array, Array]:
-    local = released_moments(cohort, chosen)
+def outcome_products(cohort: Cohort, chosen: Mask, mean: Array) -> tuple[Array, Array]:
+    local, design = released_moments(cohort, chosen), pooled_design(cohort)
     offset = local.mean - mean
-    products = local.products + np.outer(len(cohort) * (cohort.design().mean(axis=0) - design_mean), offset)
-    return products / scale[:, None], local.squares + len(cohort) * offset**2
+    products = local.products + np.outer(len(cohort) * (cohort.design().mean(axis=0) - design.mean), offset)
+    return products / design.scale[:, None], local.squares + len(cohort) * offset**2
 
 
 SITE_STEPS = (outcome_counts, outcome_sums, outcome_products)
@@ -197,7 +196,7 @@ async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
         chosen = mean > parameters.mask_threshold
     if not chosen.any() and not layout.names:
         raise BadInput(f"{parameters.outcomes}: no voxel is left to analyse; check mask and mask_threshold")
-    products, squares = await sites.sum(outcome_products, chosen, design.mean, design.scale, mean[chosen])
+    products, squares = await sites.sum(outcome_products, chosen, mean[chosen])
     moments = Moments(sites.rows, mean[chosen], products * design.scale[:, None], squares)
     columns = among(released, chosen)
     notes = {

@@ -46,7 +46,9 @@ def sites_withholding(cohort: Cohort, chosen: Mask) -> Integers:
 
 
 @site_step.collect(
-    "This site's own estimate and standard error of the terms in per_site, and its number of rows", once=True
+    "This site's own estimate and standard error of the terms in per_site, and its number of rows",
+    once=True,
+    self_judged=True,
 )
 def site_estimates(cohort: Cohort) -> tuple[Array, Array, int]:
     design, parameters = local_design(cohort), cohort.parameters
@@ -54,7 +56,7 @@ def site_estimates(cohort: Cohort) -> tuple[Array, Array, int]:
     weights = hypotheses.weights[chosen_rows(parameters.per_site, hypotheses, design.columns)]
     inverse, target = np.linalg.pinv(design.gram, 1e-10, hermitian=True), weights @ design.to_original
     estimable = np.linalg.norm(target - target @ inverse @ design.gram, axis=1) < 1e-6 * np.linalg.norm(target, axis=1)
-    influence = target[estimable] @ inverse @ ((cohort.design() - design.centre) / design.scale).T
+    influence = target[estimable] @ inverse @ design.standardise(cohort.design()).T
     keep, fit = fit_alone(cohort, released_moments(cohort, cohort.recall("per_site.chosen")))
     used = {column.term for column, weight in zip(design.columns, weights[estimable].T, strict=True) if weight.any()}
     _require_own_counts(cohort, used, int(keep.sum()), influence)

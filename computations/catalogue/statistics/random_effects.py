@@ -20,7 +20,7 @@ from computations.contract import site_step
 from computations.design import Column, Levels, design_columns, design_matrix
 from computations.errors import BadInput, Refusal
 from computations.formula import Formula
-from computations.opening import levels_of
+from computations.opening import levels_of, pooled_design
 from computations.sites import Sites
 from computations.values import bounded
 
@@ -83,17 +83,17 @@ def _effects(cohort: Cohort) -> RandomEffects:
     return RandomEffects(cohort.parameters.design_formula, levels_of(cohort.variables, cohort.roster))
 
 
-def _site_sums(cohort: Cohort, residuals: Residuals, centre: Array, scale: Array) -> tuple[Array, Array]:
+def _site_sums(cohort: Cohort, residuals: Residuals) -> tuple[Array, Array]:
     """Of the standardised design and residuals."""
     chosen, estimate, sd = residuals
     mean, local = cohort.design().mean(axis=0), released_moments(cohort, chosen)
-    return len(cohort) * (mean - centre) / scale, len(cohort) * (local.mean - mean @ estimate) / sd
+    return len(cohort) * pooled_design(cohort).standardise(mean), len(cohort) * (local.mean - mean @ estimate) / sd
 
 
 @site_step.sum("This site's own number of rows and sums of terms and outcomes, as a site term would show", once=True)
-def site_totals(cohort: Cohort, residuals: Residuals, centre: Array, scale: Array) -> tuple[Array, ...]:
+def site_totals(cohort: Cohort, residuals: Residuals) -> tuple[Array, ...]:
     own = np.array(cohort.roster) == cohort.site
-    return tuple(np.outer(own, sums) for sums in (float(len(cohort)), *_site_sums(cohort, residuals, centre, scale)))
+    return tuple(np.outer(own, sums) for sums in (float(len(cohort)), *_site_sums(cohort, residuals)))
 
 
 @site_step.count("How many people have more than one visit", once=True)
@@ -102,18 +102,18 @@ def returning(cohort: Cohort) -> int:
 
 
 @site_step.sum("Sums of squares and products of the random terms", once=True)
-def random_products(cohort: Cohort, residuals: Residuals, centre: Array, scale: Array) -> Array:
+def random_products(cohort: Cohort, residuals: Residuals) -> Array:
     cohort.rules.require_cells(np.array([cohort.pooled(returning)]), ["people with more than one visit"])
-    cohort.remember("mixed.residuals", (residuals, centre, scale))
+    cohort.remember("mixed.residuals", residuals)
     z = design_matrix(_effects(cohort).columns, len(cohort), cohort.values)
     return z.T @ z
 
 
 def _people(cohort: Cohort, whitening: Array) -> Groups:
     """The design gains a column of ones, through which the site's own intercept is applied."""
-    residuals, centre, scale = cohort.recall("mixed.residuals")
+    residuals = cohort.recall("mixed.residuals")
     z = design_matrix(_effects(cohort).columns, len(cohort), cohort.values) @ whitening
-    x = np.column_stack([np.ones(len(z)), (cohort.design() - centre) / scale])
+    x = np.column_stack([np.ones(len(z)), pooled_design(cohort).standardise(cohort.design())])
     first_visits = np.flatnonzero(np.diff(cohort.person, prepend=-1))
     outcomes = np.zeros((z.shape[1], len(first_visits), len(residuals[2])))
     for rows, block in standardised_residuals(cohort, released_columns(cohort, residuals[0]), *residuals[1:]):
@@ -125,18 +125,18 @@ def _people(cohort: Cohort, whitening: Array) -> Groups:
 
 @site_step.sum("Sums of squares and products over all people, weighted by trial values of the variances")
 def weighted_products(
-    cohort: Cohort, trial: Array, outcomes: Integers, whitening: Array, site_scale: float, rows: int
+    cohort: Cohort, trial: Array, outcomes: Integers, whitening: Array, site_scale: float
 ) -> tuple[Array, Array]:
-    residuals, centre, scale = cohort.recall("mixed.residuals")
+    residuals = cohort.recall("mixed.residuals")
     asked = cohort.recall("mixed.asked", 0) + np.bincount(outcomes, minlength=len(residuals[2]))
     if asked.max() > MAX_ITERATIONS:
         raise Refusal("rounds", f"mixed-effects declares at most {MAX_ITERATIONS} iterations for an outcome")
     cohort.remember("mixed.asked", asked.astype(np.uint8))
-    effects, points = _effects(cohort), stencil(trial)
+    effects, points, rows = _effects(cohort), stencil(trial), pooled_design(cohort).rows
     people = cohort.cached("mixed.people", lambda: _people(cohort, whitening))
     log_determinant, taken = people.reduction(effects.person_factor(points), outcomes)
     if effects.has_site:
-        of_design, of_outcomes = cohort.cached("mixed.sums", lambda: _site_sums(cohort, residuals, centre, scale))
+        of_design, of_outcomes = cohort.cached("mixed.sums", lambda: _site_sums(cohort, residuals))
         sums = -taken[0]
         sums[:-1] += np.array([len(cohort), *of_design])[:, None, None]
         sums[-1] += of_outcomes[outcomes]
@@ -161,7 +161,7 @@ class Scaling:
 async def prepare(sites: Sites, effects: RandomEffects, residuals: Residuals) -> tuple[Reduction, Scaling]:
     design, site_scale = sites.design, float(np.sqrt(len(sites.names) / sites.rows))
     if not effects.blocks:
-        sizes, of_design, of_outcomes = await sites.sum(site_totals, residuals, design.centre, design.scale)
+        sizes, of_design, of_outcomes = await sites.sum(site_totals, residuals)
         groups = Groups(sizes[:, :, None], of_design[None], of_outcomes[None])
 
         async def at_centre(trial: Array, outcomes: Integers) -> tuple[Array, Array]:
@@ -171,16 +171,14 @@ async def prepare(sites: Sites, effects: RandomEffects, residuals: Residuals) ->
 
     if await sites.sum(returning) == 0:
         raise BadInput("random terms for person need repeated visits; name the person column under subjects")
-    gram = await sites.sum(random_products, residuals, design.centre, design.scale) * effects.together
+    gram = await sites.sum(random_products, residuals) * effects.together
     try:
         whitening = np.linalg.inv(np.linalg.cholesky(gram / sites.people)).T
     except np.linalg.LinAlgError:
         raise BadInput("formula: the random terms of a person are collinear; remove one") from None
 
     async def at_sites(trial: Array, outcomes: Integers) -> tuple[Array, Array]:
-        log_determinant, triangle = await sites.sum(
-            weighted_products, trial, outcomes, whitening, site_scale, sites.rows
-        )
+        log_determinant, triangle = await sites.sum(weighted_products, trial, outcomes, whitening, site_scale)
         size = len(design.columns) + 1
         taken, (i, j) = np.empty((size, size, *log_determinant.shape)), np.triu_indices(size)
         taken[i, j] = taken[j, i] = triangle

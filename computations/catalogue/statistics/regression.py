@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from computations.catalogue.privacy import regression as private
 from computations.catalogue.statistics import deletion, outcomes, per_site, residuals
 from computations.catalogue.statistics.clusters import add_clusters
 from computations.catalogue.statistics.effect_sizes import cohens_d
@@ -22,6 +23,8 @@ __all__ = ["Regression", "predict", "regression"]
 
 
 def _site_steps(parameters: Regression) -> list[SiteStep[..., Any]]:
+    if parameters.is_private:
+        return list(private.SITE_STEPS)
     if parameters.per_outcome:
         return list(deletion.SITE_STEPS)
     return [
@@ -40,9 +43,11 @@ def _rounds(parameters: Regression) -> int:
 @computation("regression", title="Linear regression", site_steps=_site_steps, max_rounds=_rounds)
 async def regression(sites: Sites, parameters: Regression) -> Result:
     """Fits one linear model to each table column or voxel."""
+    if parameters.is_private:
+        return await private.private_regression(sites, parameters)
     design, layout = sites.design, sites.layouts[parameters.outcomes]
     hypotheses = parameters.hypotheses(sites.variables, sites.names)
-    if parameters.random_field and layout.grid is None:
+    if parameters.random_field and layout.grid and layout.grid.surfaces:
         raise BadInput("random_field applies to volumes; for surfaces, add p_holm to extra_maps")
     fit: Fit | deletion.SeparateFits
     if parameters.per_outcome:
@@ -109,6 +114,6 @@ def _methods(sites: Sites, parameters: Regression, estimates: Estimates) -> str:
     return (
         f"We modelled {parameters.outcomes} ({int(estimates.estimable.sum()):,} {estimates.unit}) on "
         f"{parameters.formula} by {method}, in {sites.people:,} {who} at {len(sites.names)} sites. Sites released "
-        f"masked sums of squares and products, whose totals give the estimates of a pooled analysis. {freedom}{robust}, "
-        "and p values were adjusted for each term by the Benjamini-Hochberg method."
+        f"masked sums of squares and products, whose totals give the estimates of a pooled analysis. "
+        f"{freedom}{robust}, and p values were adjusted for each term by the Benjamini-Hochberg method."
     ) + " Cohen's d was computed from t and the sizes of the two groups (Nakagawa and Cuthill 2007)." * bool(effect)

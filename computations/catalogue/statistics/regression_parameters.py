@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from computations.catalogue.privacy.regression import check_private
 from computations.catalogue.statistics import deletion
 from computations.catalogue.statistics.contrasts import Contrasted
 from computations.catalogue.statistics.outcomes import Outcomes
@@ -12,6 +13,7 @@ from computations.catalogue.statistics.per_site import chosen_rows
 from computations.errors import BadInput
 from computations.opening import columns_of, levels_of
 from computations.parameters import FormulaText, OneOrMore
+from computations.private import DELTA, Delta, OptionalEpsilon
 from computations.variables import Variable
 
 _APART = {
@@ -43,6 +45,8 @@ class Regression(Contrasted, Outcomes):
         (), description="Further maps of each term. Tables always have these."
     )
     save_model: bool = Field(False, description="Save a model of images for new subjects. One of tables always is.")
+    epsilon: OptionalEpsilon = None
+    delta: Delta = DELTA
 
     @model_validator(mode="after")
     def _settings_go_together(self) -> Self:
@@ -72,6 +76,8 @@ class Regression(Contrasted, Outcomes):
 
     def check(self, variables: Mapping[str, Variable]) -> None:
         super().check(variables)
+        if self.is_private:
+            check_private(self, variables)
         kind, roster = variables[self.outcomes].type, self.provisional_roster()
         if self.random_field and kind != "image":
             raise BadInput("random_field applies to images; tables have family-wise p values in the column p_holm")

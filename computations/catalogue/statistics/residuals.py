@@ -12,6 +12,7 @@ from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.design import PooledDesign
 from computations.layout import Grid
+from computations.opening import pooled_design
 from computations.sites import Sites
 
 Residuals = tuple[Mask, Array, Array]
@@ -32,13 +33,18 @@ def tested_outcomes(pooled: PooledOutcomes, fit: Fit) -> tuple[Mask, Residuals]:
     return tested, (among(pooled.chosen, tested), fit.estimate[:, tested], np.sqrt(fit.variance[tested]))
 
 
+def _projection(design: PooledDesign, hypotheses: Hypotheses) -> tuple[Array, Array]:
+    """What turns Zᵀy into the tested estimates, as unit rows and their lengths, which keeps the sums near 1."""
+    projection = hypotheses.weights @ design.to_original @ np.linalg.inv(design.gram)
+    length = np.linalg.norm(projection, axis=1)
+    return projection / length[:, None], length
+
+
 @site_step.sum("For each outcome and tested term, a weighted sum of squared residuals", once=True)
-def weighted_residuals(
-    cohort: Cohort, chosen: Mask, estimate: Array, sd: Array, centre: Array, scale: Array, inverse: Array, unit: Array
-) -> Array:
-    first, second = cohort.parameters.hypotheses(cohort.variables, cohort.roster).pairs
-    z = (cohort.design() - centre) / scale
-    influence, leverage = unit @ z.T, np.einsum("ij,ij->i", z @ inverse, z)
+def weighted_residuals(cohort: Cohort, chosen: Mask, estimate: Array, sd: Array) -> Array:
+    design, hypotheses = pooled_design(cohort), cohort.parameters.hypotheses(cohort.variables, cohort.roster)
+    z, (first, second) = design.standardise(cohort.design()), hypotheses.pairs
+    influence, leverage = _projection(design, hypotheses)[0] @ z.T, (z @ np.linalg.inv(design.gram) * z).sum(axis=1)
     weights = influence[first] * influence[second] / (1 - leverage) ** _LEVERAGE_POWER[cohort.parameters.robust]
     total = np.zeros((len(weights), len(sd)))
     for rows, residuals in standardised_residuals(cohort, released_columns(cohort, chosen), estimate, sd):
@@ -48,19 +54,12 @@ def weighted_residuals(
 
 async def robust_covariance(sites: Sites, pooled: PooledOutcomes, fit: Fit, hypotheses: Hypotheses, kind: str) -> Array:
     """The sandwich estimator (MacKinnon and White 1985) at the hypotheses' pairs."""
-    design: PooledDesign = sites.design
     tested, (chosen, estimate, sd) = tested_outcomes(pooled, fit)
-    inverse = np.linalg.inv(design.gram)
-    projection = hypotheses.weights @ design.to_original @ inverse
-    # Unit rows and standardised residuals keep the sums near 1, whatever the units of terms and outcomes.
-    length = np.linalg.norm(projection, axis=1)
-    total = await sites.sum(
-        weighted_residuals, chosen, estimate, sd, design.centre, design.scale, inverse, projection / length[:, None]
-    )
+    total, length = await sites.sum(weighted_residuals, chosen, estimate, sd), _projection(sites.design, hypotheses)[1]
     first, second = hypotheses.pairs
     covariance = np.full((len(first), len(tested)), np.nan)
     covariance[:, tested] = total * np.outer(length[first] * length[second], sd**2)
-    return covariance * (design.rows / fit.df if kind == "HC1" else 1)
+    return covariance * (sites.rows / fit.df if kind == "HC1" else 1)
 
 
 def neighbours(grid: Grid, columns: Mask) -> list[tuple[Integers, Integers]]:
