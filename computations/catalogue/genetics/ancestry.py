@@ -27,7 +27,8 @@ def _binomial_sd(mean: Array) -> Array:
 def _scores(cohort: Cohort, variants: Integers, vectors: Array) -> Array:
     calls, mean = released_calls(cohort, variants)
     weights = (vectors / _binomial_sd(mean)).T
-    return np.asarray(sum(tile.T @ weights[part] for part, tile in calls.dosages(variants, mean)) - mean @ weights)
+    scores = np.asarray(sum(tile.T @ weights[part] for part, tile in calls.dosages(variants, mean)))
+    return np.asarray(scores[calls.genotypes.samples] - mean @ weights)
 
 
 @site_step.sum("The sums of products of common variants, multiplied by trial ancestry components")

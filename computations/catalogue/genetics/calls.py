@@ -5,6 +5,7 @@ In a byte, low bits first: 00 is two copies of the file's first allele, 01 missi
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,9 @@ from computations.cohort import Genotypes
 READ_CALLS = 2**21
 TILE_CALLS = 2**16
 _CODES = (np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3
-_COPIES, _MISSING = np.array([2.0, 0, 1, 0])[_CODES], np.array([0.0, 1, 0, 0])[_CODES]
+_COPIES = np.array([[2.0, 0, 1, 0], [0, 0, 1, 2]])[:, _CODES].reshape(512, 4)
+"""For each byte, copies of the first allele. From row 256 on, copies of the second."""
+_MISSING = (_CODES == 1).astype(float)
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,13 @@ class Calls:
     reversed: Mask
     """Where the counted allele is the file's second."""
 
+    @cached_property
+    def _width(self) -> int:
+        return int(4 * self.genotypes.packed(self.places[:1]).shape[1])
+
     def _read(self, variants: Integers, calls: int) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
         """Tiles of about this many calls, cut from larger reads."""
-        width = 4 * self.genotypes.packed(self.places[:1]).shape[1]
-        read, tile = max(READ_CALLS // width, 1), max(calls // width, 1)
+        read, tile = max(READ_CALLS // self._width, 1), max(calls // self._width, 1)
         for start in range(0, len(variants), read):
             packed = self.genotypes.packed(self.places[variants[start : start + read]])
             for offset in range(0, len(packed), tile):
@@ -39,14 +45,13 @@ class Calls:
 
     def counts(self, variants: Integers, groups: Mask) -> Integers:
         """Groups × (two copies, one copy, none, missing) × variants. `groups` is groups × rows."""
-        counts, selectors = np.empty((len(groups), 4, len(variants)), np.int32), None
+        counts = np.empty((len(groups), 4, len(variants)), np.int32)
+        bits = np.zeros((len(groups), 64 * -(-self._width // 32)), bool)
+        bits[:, 2 * self.genotypes.samples] = groups
+        selectors = np.packbits(bits, axis=1, bitorder="little").view("<u8")
         for part, packed in self._read(variants, READ_CALLS):
-            words = np.zeros((len(packed), -(-packed.shape[1] // 8)), "<u8")
+            words = np.zeros((len(packed), selectors.shape[1]), "<u8")
             words.view(np.uint8)[:, : packed.shape[1]] = packed
-            if selectors is None:
-                bits = np.zeros((len(groups), 64 * words.shape[1]), bool)
-                bits[:, 2 * self.genotypes.samples] = groups
-                selectors = np.packbits(bits, axis=1, bitorder="little").view("<u8")
             shifted = words >> 1
             for target, selector in zip(counts, selectors, strict=True):
                 low, high = words & selector, shifted & selector
@@ -55,30 +60,30 @@ class Calls:
         counts[:, 0] = groups.sum(axis=1)[:, None] - counts[:, 1:].sum(axis=1)
         return np.where(self.reversed[variants], counts[:, [2, 1, 0, 3]], counts)
 
+    def in_file_order(self, rows: Array) -> Array:
+        """A matrix with the cohort's rows where `dosages` has them, and zeros for the file's other samples."""
+        placed = np.zeros((self._width, rows.shape[1]), order="F")
+        placed[self.genotypes.samples] = rows
+        return placed
+
     def dosages(self, variants: Integers, mean: Array) -> Iterator[tuple[slice, Array]]:
-        """Tiles of variants × rows, with `mean` for a missing call."""
-        samples, turned = self.genotypes.samples, self.reversed[variants]
-        values = np.column_stack([2.0 * ~turned, mean, np.ones(len(mean)), 2.0 * turned])
+        """Tiles of variants × the file's samples, with `mean` for a missing call. Each overwrites the last."""
+        offsets = 256 * self.reversed[variants, None]
+        buffer = np.empty((max(TILE_CALLS // self._width, 1), self._width // 4, 4))
         for part, packed in self._read(variants, TILE_CALLS):
-            tables = values[part][:, _CODES].reshape(-1, 4)
-            tile = tables.take(packed + 256 * np.arange(len(packed))[:, None], axis=0)
-            yield part, tile.reshape(len(packed), -1).take(samples, axis=1)
+            tile = _COPIES.take(packed + offsets[part], axis=0, out=buffer[: len(packed)], mode="clip")
+            missing = packed & ~(packed >> 1) & 0b01010101
+            if missing.any():
+                rows, places = np.divmod(np.flatnonzero(missing != 0), packed.shape[1])
+                tile[rows, places] += mean[part][rows, None] * _MISSING.take(missing[rows, places], axis=0)
+            yield part, tile.reshape(len(packed), -1)
 
     def products(self, variants: Integers, mean: Array, weights: Array) -> Array:
-        """(`dosages` − mean) @ weights, without putting the calls in the order of the rows."""
-        turned = self.reversed[variants]
-        own_mean = np.where(turned, 2 - mean, mean)[:, None]
-        products, padded = np.empty((len(variants), weights.shape[1])), None
-        for part, packed in self._read(variants, TILE_CALLS):
-            if padded is None:
-                padded = np.zeros((4 * packed.shape[1], weights.shape[1]), order="F")
-                padded[self.genotypes.samples] = weights
-            products[part] = _COPIES.take(packed, axis=0).reshape(len(packed), -1) @ padded
-            if (packed & ~(packed >> 1) & 0b01010101).any():
-                products[part] += own_mean[part] * (_MISSING.take(packed, axis=0).reshape(len(packed), -1) @ padded)
-        products -= own_mean * weights.sum(axis=0)
-        products[turned] *= -1
-        return products
+        """(dosages − mean) @ weights, for weights on the cohort's rows."""
+        products, placed = np.empty((len(variants), weights.shape[1])), self.in_file_order(weights)
+        for part, tile in self.dosages(variants, mean):
+            products[part] = tile @ placed
+        return products - np.outer(mean, weights.sum(axis=0))
 
 
 def _ones(words: NDArray[np.uint64]) -> Integers:

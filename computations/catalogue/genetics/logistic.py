@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 import numpy as np
+from scipy.special import expit
 
 from computations import opening
 from computations.arrays import Array, Integers, Mask
@@ -39,12 +40,6 @@ def _groups(cohort: Cohort, reweighted: bool) -> list[tuple[Column, ...]]:
     return opening.judged_groups(cohort.parameters, opening.levels_of(cohort.variables, cohort.roster), reweighted)
 
 
-def _weights(linear: Array, y: Array) -> tuple[Array, Array]:
-    """y − p and p (1 − p), through tanh, which neither overflows nor is slow."""
-    t = np.tanh(linear / 2)
-    return (y - 0.5) - t / 2, (1 - t * t) / 4
-
-
 @site_step.sum("The score and information of the model without a variant")
 def null_terms(cohort: Cohort, beta: Array) -> tuple[Array, Array]:
     outcome, (levels, cells) = cohort.parameters.outcome, cohort.pooled(group_counts)
@@ -52,8 +47,8 @@ def null_terms(cohort: Cohort, beta: Array) -> tuple[Array, Array]:
     cohort.rules.require_cells(cells, [" and ".join(cell.name for cell in group) for group in _groups(cohort, True)])
     cohort.remember("groups judged", True)
     z = covariates(cohort)
-    residual, weight = _weights(z @ beta, cohort.category(outcome).astype(float))
-    return z.T @ residual, (z.T * weight) @ z
+    p = expit(z @ beta)
+    return z.T @ (cohort.category(outcome) - p), (z.T * (p * (1 - p))) @ z
 
 
 @site_step.count("For each variant and group of the model, how many people are carriers, or lack a call")
@@ -77,15 +72,25 @@ def variant_terms(cohort: Cohort, active: Mask, beta: Array, rows: int) -> Array
     if cohort.recall("iterations") > MAX_ITERATIONS:
         raise Refusal("rounds", f"a block of variants takes at most {MAX_ITERATIONS} iterations")
     variants = cohort.recall("block")[active]
-    (calls, mean), z = released_calls(cohort, variants), covariates(cohort)
-    y, (i, j) = cohort.category(cohort.parameters.outcome).astype(float), np.triu_indices(z.shape[1])
-    pairs, terms = z[:, i] * z[:, j], []
+    calls, mean = released_calls(cohort, variants)
+    z = calls.in_file_order(covariates(cohort))
+    sign = calls.in_file_order(2.0 * cohort.category(cohort.parameters.outcome)[:, None] - 1)[:, 0]
+    i, j = np.triu_indices(z.shape[1])
+    pairs, size, half = z[:, i] * z[:, j], z.shape[1] + 1, beta / 2
+    terms = np.empty((len(variants), 2 * size + len(i)))
+    # With t = tanh(η / 2), which is fast and cannot overflow, y − p = (sign − t) / 2 and p (1 − p) = (1 − t²) / 4.
     for part, g in calls.dosages(variants, mean):
-        residual, weight = _weights(beta[part, 1:] @ z.T + beta[part, :1] * g, y)
-        weighted = weight * g
-        own = np.vecdot(residual, g)[:, None], np.vecdot(weighted, g)[:, None]
-        terms.append(np.hstack([own[0], residual @ z, own[1], weighted @ z, weight @ pairs]))
-    return bounded(np.vstack(terms), 2 * rows)
+        g *= z[:, 0]  # The intercept is zero for the file's samples outside the cohort.
+        work = g * half[part, :1]
+        t = half[part, 1:] @ z.T
+        np.tanh(np.add(t, work, out=t), out=t)
+        residual = np.subtract(sign, t, out=work)
+        terms[part, 0], terms[part, 1:size] = np.vecdot(residual, g), residual @ z
+        weight = np.subtract(1, np.square(t, out=t), out=t)
+        terms[part, 2 * size :] = weight @ pairs
+        weight *= g
+        terms[part, size], terms[part, size + 1 : 2 * size] = np.vecdot(weight, g), weight @ z
+    return bounded(terms / np.where(np.arange(terms.shape[1]) < size, 2, 4), 2 * rows)
 
 
 SITE_STEPS = (group_counts, null_terms, carrier_counts, variant_terms)

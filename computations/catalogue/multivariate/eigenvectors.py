@@ -47,23 +47,26 @@ async def leading_eigenvectors(
     limit = max(4 * width, min(BASIS_VALUES // size, 1000))
 
     async def advance(state: State) -> bool:
-        block, state["rounds"] = state["block"], state["rounds"] + 1
-        image = await multiply(block)
-        basis, images = np.vstack([state["basis"], block]), np.vstack([state["images"], image])
+        block, basis, images, known = state["block"], state["basis"], state["images"], len(state["projected"])
+        used, state["rounds"] = known + len(block), state["rounds"] + 1
+        basis[known:used], images[known:used] = block, await multiply(block)
         projected = np.pad(state["projected"], (0, len(block)))
-        projected[-len(block) :] = image @ basis.T
-        values, rotation = dense_eigenvectors(projected, len(basis))  # Reads the lower triangle only.
-        vectors = rotation[:width] @ basis
-        residuals = rotation[:width] @ images - values[:width, None] * vectors
-        error = np.linalg.norm(residuals, axis=1)
+        projected[known:] = images[known:used] @ basis[:used].T
+        values, rotation = dense_eigenvectors(projected, used)  # Reads the lower triangle only.
+        residuals = rotation[:width] @ images[:used]
+        residuals -= (values[:width, None] * rotation[:width]) @ basis[:used]
+        error = np.sqrt(np.vecdot(residuals, residuals))
         unsettled = error > tolerance * values[:width] + 1e-14 * values[0]
-        state |= {"values": values[:count], "vectors": vectors[:count]}
         sites.status = f"{count - int(unsettled[:count].sum())} of {count} components settled"
-        if len(basis) + width > limit:
+        if used + width > limit:
             kept = rotation[: limit // 2]
-            basis, images, projected = kept @ basis, kept @ images, np.diag(values[: len(kept)])
-        block = _orthonormal(residuals[unsettled] / error[unsettled, None], basis)
-        state |= {"basis": basis, "images": images, "projected": projected, "block": block}
+            basis[: len(kept)], images[: len(kept)] = kept @ basis[:used], kept @ images[:used]
+            used, projected, rotation = len(kept), np.diag(values[: len(kept)]), np.eye(len(kept))
+        # Residuals are orthogonal to the basis but for rounding, which the second pass removes.
+        block = _orthonormal(residuals[unsettled], error[unsettled] ** 2 * 1e-8)
+        block -= (block @ basis[:used].T) @ basis[:used]
+        block = _orthonormal(block, np.full(len(block), 1e-2))
+        state |= {"projected": projected, "block": block, "values": values[:count], "rotation": rotation[:count]}
         if not unsettled[:count].any() or not len(block):
             return True
         if state["rounds"] == max_rounds:
@@ -74,25 +77,23 @@ async def leading_eigenvectors(
             )
         return bool(state["rounds"] == max_rounds)
 
-    nothing = np.empty((0, size))
-    start = _orthonormal(sites.rng("eigenvectors", size).standard_normal((width, size)) / np.sqrt(size), nothing)
-    state = {"basis": nothing, "images": nothing, "projected": np.empty((0, 0)), "block": start, "rounds": 0}
-    state = await sites.loop(advance, state)
-    return state["values"], fix_signs(state["vectors"])
+    start = _orthonormal(sites.rng("eigenvectors", size).standard_normal((width, size)), np.zeros(width))
+    state = {"basis": np.zeros((limit, size)), "images": np.zeros((limit, size)), "projected": np.empty((0, 0))}
+    state = await sites.loop(advance, state | {"block": _orthonormal(start, np.zeros(len(start))), "rounds": 0})
+    return state["values"], fix_signs(state["rotation"] @ state["basis"][: len(state["projected"])])
 
 
-def _orthonormal(vectors: Array, basis: Array) -> Array:
-    """Orthonormal rows that span what `vectors` add to `basis`. The second pass removes the first's rounding."""
-    for _ in range(2):
-        if not len(vectors):
-            break
-        vectors = vectors - (vectors @ basis.T) @ basis
-        gram = vectors @ vectors.T
-        # Cholesky's factor is unique, so a replay on another processor builds the same basis.
-        factor, independent = np.zeros_like(gram), np.zeros(len(gram), bool)
-        for j in range(len(gram)):
-            column = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
-            if column[0] > 1e-8:
-                factor[j:, j], independent[j] = column / np.sqrt(column[0]), True
-        vectors = np.linalg.inv(factor[np.ix_(independent, independent)]) @ vectors[independent]
-    return vectors
+def _orthonormal(vectors: Array, least: Array) -> Array:
+    """Orthonormal rows, from those that add a squared length above `least` to the earlier ones.
+
+    Cholesky's factor is unique, so a replay on another processor builds the same basis.
+    """
+    gram = vectors @ vectors.T
+    factor, independent = np.zeros_like(gram), np.zeros(len(gram), bool)
+    for j in range(len(gram)):
+        column = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
+        if column[0] > least[j]:
+            factor[j:, j], independent[j] = column / np.sqrt(column[0]), True
+    transform = np.zeros((independent.sum(), len(gram)))
+    transform[:, independent] = np.linalg.inv(factor[np.ix_(independent, independent)])
+    return transform @ vectors

@@ -17,9 +17,9 @@ def plink(program, folder, *words):
 
 
 def assert_same_digits(found, printed, digits):
-    """Within half a unit of the last digit that was printed."""
+    """Within half a unit of the last printed digit, and 2e-7 for PLINK's own approximation of p."""
     unit = 10 ** (np.floor(np.log10(np.abs(printed))) + 1 - digits)
-    assert (np.abs(found - printed) / unit).max() <= 0.501
+    assert ((np.abs(found - printed) - 2e-7 * np.abs(printed)) / unit).max() <= 0.5
 
 
 @pytest.mark.parametrize("flags", [[], ["--live"]], ids=["in one process", "live"])
