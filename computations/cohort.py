@@ -209,6 +209,9 @@ class Cohort(Protocol):
     def files(self, name: str, row: int) -> Mapping[str, Path]:
         """A subject's files by role. A single pattern has the role `image`."""
 
+    def repetition_time(self, name: str, row: int) -> float | None:
+        """What the mapping or a sidecar says, without reading the image."""
+
     def cache_folder(self, name: str, row: int) -> Path:
         """For work on a subject's files. It outlives the run, but not a change to them or a withdrawal."""
 

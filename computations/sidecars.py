@@ -1,15 +1,17 @@
 """The files that describe an image or a table, found by the inheritance principle of BIDS."""
 
 import json
-from pathlib import Path
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 from typing import Any
 
 from computations.damage import reading, require_within
 
 MAX_BYTES = 16 * 2**20
+_ROLES = {"bval": (".bval", None), "bvec": (".bvec", None), "events": (".tsv", "events")}
 
 
-def stem_of(path: Path) -> str:
+def stem_of(path: PurePath) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
@@ -27,6 +29,12 @@ def companions(path: Path, extension: str, suffix: str | None = None) -> list[Pa
         if set(parts[:-1]) <= set(entities)
     ]
     return inherited + [beside] * beside.is_file()
+
+
+def with_companions(files: Mapping[str, Path]) -> dict[str, Path]:
+    """The files by role, with the b-values, b-vectors and events of the first where no role names them."""
+    found = {role: companions(next(iter(files.values())), *ending) for role, ending in _ROLES.items()}
+    return {**files, **{role: paths[-1] for role, paths in found.items() if paths and role not in files}}
 
 
 def read_sidecar(path: Path) -> dict[str, Any]:

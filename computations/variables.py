@@ -1,5 +1,6 @@
 """The variables that a study declares."""
 
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
@@ -31,7 +32,7 @@ Level = Annotated[str, BeforeValidator(as_text), StringConstraints(strip_whitesp
 
 def level_key(text: str) -> str:
     """The spelling under which levels match: any letter case, and `1.0` is `1`."""
-    key = text.strip().casefold()
+    key = unicodedata.normalize("NFKC", text).strip().casefold()
     whole, _, fraction = key.replace(",", ".").partition(".")
     return whole if whole.lstrip("-").isdecimal() and fraction and not fraction.strip("0") else key
 

@@ -121,6 +121,9 @@ class SiteCohort:
     def files(self, name: str, row: int) -> Mapping[str, Path]:
         return self._supplies[name].files(self._rows[row])
 
+    def repetition_time(self, name: str, row: int) -> float | None:
+        return self._supplies[name].repetition_time(self._rows[row])
+
     def cache_folder(self, name: str, row: int) -> Path:
         cache = SubjectCache(self.workspace.cache, self._holdings)
         return cache.folder(self.subjects[row], self.files(name, row).values())

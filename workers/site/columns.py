@@ -1,6 +1,6 @@
 """From the columns of tables to a study's numbers, features and categories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,11 @@ _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui", "sí", "si", "verdadero"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "falsch", "nein", "faux", "non", "falso"), False),
 }
+
+
+class Unmapped(BadInput):
+    levels: Collection[str] = ()
+    """Every value of the column that has no level, by its key."""
 
 
 @dataclass(frozen=True)
@@ -162,5 +167,7 @@ class Columns:
             row = int(rows[codes == -2].min())
             remedy = f"Map it to one of {', '.join(self.variable.levels)}, or list it as missing"
             message = f'the level "{cells[row][:80]}" in {table.place(row, column)} is not mapped. {remedy}'
-            raise BadInput(message, code="unmapped-level")
+            error = Unmapped(message, code="unmapped-level")
+            error.levels = {level_key(cell) for cell, found in own.items() if found == -2}
+            raise error
         return codes

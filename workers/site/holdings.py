@@ -35,7 +35,8 @@ class Holdings:
     """`subjects` are sorted by person and key, so that the order of rows in files never matters."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset, self.versions, self.finder = dataset, Versions(), Finder(dataset)
+        self.dataset, self.versions = dataset, Versions()
+        self.finder = Finder(dataset, self.versions.listed)
         self._tables: dict[tuple[str, str | None], Table] = {}
         self._joined: dict[str, list[Joined]] = {}
         self.listing = listing = read_listing(dataset, self.finder, self.table)
@@ -137,7 +138,8 @@ class Holdings:
         try:
             return self._supply(name, variable, supply, attachment)
         except BadInput as error:
-            raise BadInput(f"{name}: {error}", code=error.code, variable=name, shareable=error.shareable) from None
+            error.args, error.variable = (f"{name}: {error}",), name
+            raise
 
     def _supply(
         self, name: str, variable: Variable, supply: Supply, attachment: Callable[[str], Path] | None

@@ -1,6 +1,7 @@
 """Who is in a dataset: the rows of a table, the folders that fit a pattern, or the sessions of a BIDS dataset."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,6 +59,11 @@ def _of_table(table: Table, key: int, person: str | None, missing: Sequence[str]
     return Listing([(table, rows)], known, len(table) - len(known), (table.columns[key], table.columns[who]))
 
 
+def numbered_per_folder(names: Iterable[str]) -> bool:
+    """In the COV19D layout each class starts again at ct_scan_0, so a repeated name is another person."""
+    return all(re.fullmatch(r"ct_scan_?\d+", name) for name in names)
+
+
 def _of_folders(dataset: Dataset, finder: Finder, pattern: str) -> Listing:
     names = PLACEHOLDER.findall(pattern)
     if "subject" not in names:
@@ -72,6 +78,8 @@ def _of_folders(dataset: Dataset, finder: Finder, pattern: str) -> Listing:
     if "session" in names:
         records = [record | {"visit": f"{record['subject']}_{record['session']}"} for record in records]
         key, person = "visit", person or "subject"
+    elif len({record["subject"] for record in records}) < len(records):
+        key = "folder" if numbered_per_folder(record["subject"] for record in records) else key
     table = _Gathered(str(dataset.folder / pattern), records, [str(path) for path, _ in found])
     remedy = '. If they are different people, set key = "folder"'
     listing = _of_table(

@@ -3,7 +3,7 @@
 import bisect
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from computations.errors import BadInput
@@ -38,8 +38,8 @@ def fill(pattern: str, values: Mapping[str, str]) -> str:
 class Finder:
     """Lists each folder once, so that finding every subject's files takes time in proportion to their number."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
+    def __init__(self, dataset: Dataset, on_listing: Callable[[Path], object] = id) -> None:
+        self.dataset, self._on_listing = dataset, on_listing
         self._listings: dict[Path, list[str]] = {}
 
     def find(self, pattern: str, values: Mapping[str, str]) -> list[tuple[Path, dict[str, str]]]:
@@ -67,6 +67,7 @@ class Finder:
 
     def _listing(self, folder: Path) -> list[str]:
         if folder not in self._listings:
+            self._on_listing(folder)
             try:
                 names = os.listdir(folder) if folder.is_dir() else []
             except OSError as error:

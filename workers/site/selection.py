@@ -21,8 +21,14 @@ class Selection:
 
 
 def select(
-    holdings: Holdings, step: Step, supplies: Mapping[str, Supplied], layouts: Mapping[str, Layout], site: str
+    holdings: Holdings,
+    step: Step,
+    supplies: Mapping[str, Supplied],
+    layouts: Mapping[str, Layout],
+    site: str,
+    where: Mapping[str, tuple[str, ...]] | None = None,
 ) -> Selection:
+    """`where` stands in for the step's own."""
     keep = np.ones(len(holdings.subjects), bool)
     excluded = dict(holdings.excluded)
 
@@ -33,11 +39,13 @@ def select(
     optional = step.parameters.may_be_missing(site)
     for name, supplied in supplies.items():
         narrow(f"no value for {name}", supplied.present(layouts.get(name, Layout())) | (name in optional))
-    for name, wanted in step.parameters.where.items():
+    for name, wanted in (step.parameters.where if where is None else where).items():
         if isinstance(supplied := supplies[name], Categories):
             passing = np.isin(supplied.codes, [step.variables[name].code(level) for level in wanted])
         else:
-            values = np.concatenate([block[:, 0] for _, block in supplied.blocks(np.arange(keep.size), Layout(), None)])
+            values = np.empty(keep.size)
+            for part, block in supplied.blocks(np.arange(keep.size), Layout(), None):
+                values[part] = block[:, 0]
             passing = (values >= float(wanted[0])) & (values <= float(wanted[1]))
         narrow(f"not selected on {name}", passing)
     return Selection(np.flatnonzero(keep), excluded)

@@ -13,7 +13,7 @@ from computations.arrays import Array, Integers, Mask
 from computations.cohort import Series, Volume
 from computations.errors import BadInput
 from computations.layout import Layout
-from computations.sidecars import companions, read_sidecar
+from computations.sidecars import read_sidecar, with_companions
 from computations.variables import Variable
 from workers.site.located import Located
 from workers.site.readers.regions import choose, column_key, keys_of
@@ -22,7 +22,6 @@ from workers.site.readers.series import read_series
 from workers.site.supplies import Supplied, parts
 
 READ_AHEAD = 4
-_COMPANIONS = {"bval": (".bval", None), "bvec": (".bvec", None), "events": (".tsv", "events")}
 
 
 class Files(Supplied):
@@ -41,23 +40,20 @@ class Files(Supplied):
         return next(iter(self.located.checked(row).values()))
 
     def files(self, row: int) -> Mapping[str, Path]:
-        files = self.located.checked(row)
-        main = next(iter(files.values()))
-        found = {role: companions(main, *ending) for role, ending in _COMPANIONS.items() if role not in files}
-        return {**files, **{role: paths[-1] for role, paths in found.items() if paths}}
+        return with_companions(self.located.checked(row))
 
     def examples(self, rows: Integers) -> list[int]:
         """The rows from which to learn a layout. The cohort of a private step may be empty."""
         present = self.present(Layout())
         return [int(row) for row in (rows[present[rows]] if present[rows].any() else np.flatnonzero(present))]
 
-    def repetition_time(self, path: Path, in_header: float | None = None) -> float | None:
+    def repetition_time(self, row: int) -> float | None:
         if self.located.repetition_time:
             return self.located.repetition_time
-        stated = read_sidecar(path).get("RepetitionTime")
+        stated = read_sidecar(path := self.path(row)).get("RepetitionTime")
         if stated is not None and not (isinstance(stated, int | float) and 0 < stated < 100):
             raise BadInput(f"the sidecar of {path} gives no RepetitionTime in seconds", code="unreadable-file")
-        return stated or in_header
+        return stated
 
 
 class Scans(Files):
@@ -86,7 +82,7 @@ class TimeSeries(Files):
         values = values[:, [position.get(f"={name}", position[column_key(name)]) for name in wanted]]
         for time, region in np.argwhere(~np.isfinite(values)):
             raise BadInput(f'{path} has no number for "{wanted[region]}" at time point {time + 1}', code="not-a-number")
-        return Series(values, self.repetition_time(path))
+        return Series(values, self.repetition_time(row))
 
 
 def read_ahead(rows: Integers, width: int, read: Callable[[int], NDArray[Any]]) -> Iterator[tuple[slice, Array]]:

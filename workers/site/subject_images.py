@@ -42,10 +42,12 @@ class Images(Files):
         if is_surface(path):
             volume = read_surfaces({role: one for role, one in files.items() if is_surface(one)})
         else:
-            volume = read_volume(path, str(path)) if path.name.lower().endswith(VOLUMES) else read_scan(path)
+            volume = (
+                read_volume(path, str(path)) if path.name.lower().endswith(VOLUMES) else read_scan(path, whole=True)
+            )
         if volume.data.ndim == 3:
             return volume
-        return replace(volume, repetition_time=self.repetition_time(path, volume.repetition_time))
+        return replace(volume, repetition_time=self.repetition_time(row) or volume.repetition_time)
 
     def grid(self, row: int) -> Grid:
         path = self.path(row)

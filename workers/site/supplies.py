@@ -40,6 +40,9 @@ class Supplied:
     def files(self, row: int) -> Mapping[str, Path]:
         raise self._unfit("files")
 
+    def repetition_time(self, row: int) -> float | None:
+        raise self._unfit("files")
+
     def genotypes(self, rows: Integers) -> Genotypes:
         raise self._unfit("genotypes")
 

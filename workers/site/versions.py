@@ -25,6 +25,10 @@ def version(path: Path | str, deep: bool = False) -> str:
     return digest(f"{file} {version(file)}" for file in files)
 
 
+def _touched(folder: Path) -> int:
+    return folder.stat().st_mtime_ns if folder.is_dir() else 0
+
+
 def digest(parts: Iterable[object]) -> str:
     return hashlib.sha256("\n".join(map(str, parts)).encode(errors="surrogateescape")).hexdigest()[:32]
 
@@ -35,6 +39,7 @@ class Versions:
     def __init__(self) -> None:
         self.seen: dict[str, str] = {}
         self._watched: set[Path] = set()
+        self._folders: dict[Path, int] = {}
         self._record: Path | None = None
         self._lock = threading.Lock()
 
@@ -54,6 +59,16 @@ class Versions:
         self._watched.add(path)
         self.note({str(path): version(path)})
         return path
+
+    def listed(self, folder: Path) -> None:
+        self._folders[folder] = _touched(folder)
+
+    def changed(self) -> bool:
+        """Whether reading the dataset again might give something else."""
+        files = ((name, state) for name, state in self.seen.items() if os.path.isabs(name))
+        return any(_touched(folder) != time for folder, time in self._folders.items()) or any(
+            version(name, deep=name.endswith(os.sep)) != state for name, state in files
+        )
 
     def verify(self, record: Path) -> None:
         """Look again at what is watched. `record` carries the versions over a restart of the worker."""

@@ -38,9 +38,12 @@ def find_delimiter(text: str) -> str:
     """The one that splits most of the first lines into the same number of cells."""
     head = list(itertools.islice(filter(str.strip, io.StringIO(text[: 2**22], newline="")), HEAD))
 
+    if not head:
+        return "\t"
+
     def agreement(delimiter: str) -> float:
         widths = [len(cells) for cells in _split(head, delimiter, strict=False)]
-        width, count = Counter(widths).most_common(1)[0] if widths else (1, 0)
+        width, count = Counter(widths).most_common(1)[0]
         if delimiter == " " and (count < 0.8 * len(widths) or (width - widths[0] > 1 and widths[1:2] != [width])):
             return 0
         return (count / len(widths)) * (width > 1)
@@ -53,7 +56,7 @@ def find_delimiter(text: str) -> str:
 
 def _split(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
     if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = (" ".join(line.split()) for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 

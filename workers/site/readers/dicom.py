@@ -1,5 +1,6 @@
 """A DICOM series as one volume. Slices are ordered by their position along the normal, never by name or number."""
 
+import itertools
 import logging
 import struct
 import warnings
@@ -15,7 +16,7 @@ from computations.arrays import Array
 from computations.cohort import Volume
 from computations.damage import reading, require_within
 from computations.errors import BadInput
-from workers.site.readers.scans import MAX_SLICE_PIXELS, MAX_SLICES, MAX_VOXELS, RADIOLOGICAL
+from workers.site.readers.scans import MAX_SLICE_PIXELS, MAX_SLICES, MAX_VOXELS, RADIOLOGICAL, Skipped
 
 try:
     import pydicom
@@ -43,16 +44,16 @@ class _Slice:
     modality: str
 
 
-def read_dicom(files: list[Path], label: Path) -> Volume:
+def read_dicom(files: list[Path], label: Path, skipped: Skipped) -> Volume:
     series: dict[tuple[Any, ...], list[_Slice]] = defaultdict(list)
     for file in files:
-        with reading(file, "DICOM"):
+        with skipped.reading(file, "DICOM"):
             _require_modest(file)
             header = pydicom.dcmread(file, stop_before_pixels=True)
             for one in _slices(header, file):
                 series[str(header.get("SeriesInstanceUID")), one.shape, *one.directions.round(2).ravel()].append(one)
     if not series:
-        raise BadInput(f"{label} holds no slices: no DICOM images, pictures or volume", code="unreadable-file")
+        raise skipped.nothing_left(label)
     if all(len(slices) == 1 for slices in series.values()) and len({key[1:] for key in series}) == 1:
         series = {(): [slices[0] for slices in series.values()]}  # Some anonymisers give each file its own series.
     slices, *others = sorted(series.values(), key=len, reverse=True)
@@ -60,10 +61,16 @@ def read_dicom(files: list[Path], label: Path) -> Volume:
         raise BadInput(f"{label} holds several series of {len(slices)} slices. Keep one a folder", code="ambiguous")
     notes = [f"The folder holds {len(series)} series, of which the longest was read."] * bool(others)
     slices, step, gaps = _ordered(slices, label)
+    data = _pixels(slices, label, skipped)
+    if not all(kept := [one.file not in skipped.errors for one in slices]):
+        if not any(kept):
+            raise skipped.nothing_left(label)
+        data = data[kept]
+        slices, step, gaps = _ordered(list(itertools.compress(slices, kept)), label)
     affine = np.eye(4)
     affine[:3] = np.column_stack([*slices[0].directions, step, slices[0].position])
     unit = "HU" if slices[0].modality == "CT" else ""
-    return Volume(_pixels(slices, label).T, RADIOLOGICAL @ affine, unit=unit, warnings=(*notes, *gaps))
+    return Volume(data.T, RADIOLOGICAL @ affine, unit=unit, warnings=(*notes, *gaps))
 
 
 def _require_modest(file: Path) -> None:
@@ -143,7 +150,7 @@ def _ordered(slices: list[_Slice], label: Path) -> tuple[list[_Slice], Array, li
     return slices, step, [uneven] * bool(steps.max() > 1.1 * steps.min())
 
 
-def _pixels(slices: list[_Slice], label: Path) -> Array:
+def _pixels(slices: list[_Slice], label: Path, skipped: Skipped) -> Array:
     require_within(len(slices) * slices[0].shape[0] * slices[0].shape[1], MAX_VOXELS, label, "voxels")
     places: dict[Path, dict[int, int]] = defaultdict(dict)
     for index, one in enumerate(slices):
@@ -151,7 +158,7 @@ def _pixels(slices: list[_Slice], label: Path) -> Array:
     with reading(label, "DICOM"):
         data = np.empty((len(slices), *slices[0].shape), np.float32)
     for file, frames in places.items():
-        with reading(file, "DICOM"):
+        with skipped.reading(file, "DICOM"):
             decoded = iter_pixels(pydicom.dcmread(file), indices=sorted(frames))
             for frame, pixels in zip(sorted(frames), decoded, strict=True):
                 slope, intercept = slices[frames[frame]].scaling

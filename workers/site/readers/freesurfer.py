@@ -12,10 +12,10 @@ import numpy as np
 from computations.arrays import Array
 from computations.damage import reading
 from computations.errors import BadInput
-from workers.site.readers.delimited import read_text
-from workers.site.readers.numerals import NO_VALUE
+from workers.site.readers.delimited import find_delimiter, read_text, split_rows
+from workers.site.readers.numerals import NO_VALUE, is_numeral
 from workers.site.readers.regions import column_key
-from workers.site.readers.tables import Table
+from workers.site.readers.tables import Table, table_of
 
 MAX_BYTES = 2**24
 _CORTEX = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume", "MeanCurv": "meancurv"}
@@ -34,17 +34,9 @@ def read_measures(path: Path) -> Measures:
 
             return read_regions(path)
         text = read_text(path, MAX_BYTES)
-        if native := "# ColHeaders" in text or "# Measure" in text:
-            measures = _native(text.splitlines(), path.name)
-        elif text.startswith("# Title") or text.startswith("# Table of"):
-            raise ValueError("it is cut short")
-        else:
-            measures = _listed(text.splitlines())
-        if native and not text.endswith("\n") and not text.rstrip().endswith(("mm^3", *"0123456789")):
-            raise ValueError("it is cut short")
-        if not measures:
-            raise ValueError("it holds no measures")
-        return measures
+        if text.startswith(("# Title", "# Table of", "# Measure")) or "\n# ColHeaders" in text:
+            return _native(text.splitlines(), path.name)
+        return _listed(text, str(path))
 
 
 def _number(text: str, name: str, line: int) -> float:
@@ -76,7 +68,7 @@ def _native(lines: list[str], file_name: str) -> Measures:
                 regions.append((before + region + after, _number(cells[column], region, number)))
         elif line.startswith("# Measure "):
             fields = line[10:].split(",")
-            if len(fields) < 4:
+            if len(fields) < 4 or fields[-1].strip()[:1].isdigit():
                 raise ValueError(f"row {number} is cut short")
             # FreeSurfer 6 leaves out the comma after the name CortexVol.
             name = fields[1].split()[0]
@@ -102,15 +94,19 @@ def _native(lines: list[str], file_name: str) -> Measures:
     return regions + totals
 
 
-def _listed(lines: list[str]) -> Measures:
-    """A name and a value on each line, below an optional header. COINSTAC keeps one such file a subject."""
-    rows = [(number, line.replace(",", " ").split()) for number, line in enumerate(lines, 1) if line.strip()]
-    if rows and (":" in rows[0][1][0] or not rows[0][1][-1].lstrip("+-.")[:1].isdigit()):
-        del rows[0]
-    for number, cells in rows:
-        if len(cells) != 2:
-            raise ValueError(f"row {number} is not one name and one value")
-    return [(name, _number(value, name, number)) for number, (name, value) in rows]
+def _listed(text: str, label: str) -> Measures:
+    """A name and a value on each line, as COINSTAC keeps them; or a table of one row."""
+    delimiter = find_delimiter(text)
+    rows = list(split_rows(text, delimiter))
+    if rows and len(first := rows[0][1]) == 2 and is_numeral(first[1]) and ":" not in first[0]:
+        rows.insert(0, (0, ["measure", "value"]))
+    table = table_of(rows, label, "" if delimiter == ";" else ".", None, whole=False)
+    columns = [column for column in range(len(table.columns)) if table.is_numeric(column)]
+    if len(table) == 1 and len(columns) > 1:
+        return [(table.columns[c], table.numbers([c]).item()) for c in columns if c or ":" not in table.columns[c]]
+    if len(table.columns) != 2:
+        raise ValueError("it is neither a .stats file, nor a list of names and values, nor a table of one row")
+    return list(zip(table.cells(0), table.numbers([1])[:, 0].tolist(), strict=True))
 
 
 class MeasureTable(Table):

@@ -32,6 +32,12 @@ def find_header(rows: Sequence[Row]) -> int:
     return 0
 
 
+def is_units(cells: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a row under the header has neither an id nor a number, as a row of units has."""
+    nameless = cells[0] in ("", "-") or cells[0].startswith(("(", "["))
+    return nameless and not any(map(is_numeral, cells)) and any(map(is_numeral, below))
+
+
 def count_footers(rows: Sequence[Sequence[str]]) -> int:
     """How many of the last rows are totals or notes. A total must never be taken for a subject."""
     sentences = any(" " in row[0] for row in rows[:1])

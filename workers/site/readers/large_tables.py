@@ -11,7 +11,7 @@ from pyarrow import compute, csv
 
 from computations.arrays import Array
 from workers.site.readers.delimited import HEAD, split_rows
-from workers.site.readers.headers import count_footers, find_header
+from workers.site.readers.headers import count_footers, find_header, is_units
 from workers.site.readers.tables import MAX_COLUMNS, Table
 
 _EMPTY = ["", "NA", "n/a", "N/A", "NaN", "nan"]
@@ -91,4 +91,6 @@ def _subject_rows(table: Any, header: list[str]) -> list[int]:
             if not any(trimmed := [(cell or "").strip() for cell in values]) or trimmed == header:
                 idle.add(row)
     rows = [row for row in range(len(first)) if row not in idle]
+    if len(rows) > 1 and is_units(cells(rows[0]), cells(rows[1])):
+        del rows[0]
     return rows[: len(rows) - count_footers([cells(row) for row in rows[:1] + rows[1:][-8:]])]

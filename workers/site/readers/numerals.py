@@ -9,6 +9,7 @@ ALWAYS_MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "<na>"})
 NO_VALUE = ALWAYS_MISSING | {".", "-", "--", "–", "—", "?", "null", "none", "n.a.", "#null!", "-nan", "\\n"}
 """What stands for nothing wherever it is not a declared level."""
 
+_NARROW = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _OTHER = {".": ",", ",": "."}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _PLAIN = re.compile(r"[+-]?(?:\d+([.,])?\d*|([.,])\d+)(?:[eE][+-]?\d+)?", re.ASCII)
@@ -56,7 +57,7 @@ def to_number(cell: str, is_decimal: dict[str, bool]) -> float:
     """NaN for what stands for nothing. Raises ValueError for anything else that is no finite number."""
     if cell.casefold() in NO_VALUE:
         return math.nan
-    cell = cell.replace("−", "-")
+    cell = cell.translate(_NARROW)
     if either := _EITHER.fullmatch(cell):
         if either[1] not in is_decimal:
             raise Ambiguous(cell)
@@ -71,5 +72,5 @@ def to_number(cell: str, is_decimal: dict[str, bool]) -> float:
 
 
 def is_numeral(cell: str) -> bool:
-    cell = cell.replace("−", "-")
+    cell = cell.translate(_NARROW)
     return bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))

@@ -29,14 +29,15 @@ _REWRITTEN = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"[\s._-]+", "_"),
-        (r"thalamus_proper", "thalamus"),
-        (r"corticalwhitematter", "cerebralwhitematter"),
+        (r"thalamus_?proper", "thalamus"),
+        (r"cortical_?white_?matter", "cerebralwhitematter"),
         (r"g&s_", "g_and_s_"),
         (r"^([lr])_(.*_(thick|surf)avg)$", r"\1h_\2"),
         (r"_thickavg$", "_thickness"),
         (r"_surfavg$", "_area"),
     )
 ]
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])_(?=\w)|(?<=\d)_(?=[^\W\d])")
 
 
 def plain_key(name: str) -> str:
@@ -45,6 +46,13 @@ def plain_key(name: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def column_key(name: str) -> str:
+    """`is control` is `isControl`, but `roi_1_11` is not `roi_11_1`."""
+    key = _BETWEEN_WORDS.sub("", _in_words(name))
+    return _BETWEEN_WORDS.sub("", _RENAMED.get(key, key))
+
+
+@lru_cache(maxsize=2**16)
+def _in_words(name: str) -> str:
     key = plain_key(name)
     for pattern, replacement in _REWRITTEN:
         key = pattern.sub(replacement, key)
@@ -56,7 +64,7 @@ def is_pattern(name: str) -> bool:
 
 
 def matches(name: str, pattern: str) -> bool:
-    return any(fnmatchcase(key(name), key(pattern).replace("[", "[[]")) for key in (column_key, plain_key))
+    return any(fnmatchcase(key(name), key(pattern).replace("[", "[[]")) for key in (_in_words, plain_key))
 
 
 def keys_of(names: Sequence[str]) -> tuple[str, ...]:

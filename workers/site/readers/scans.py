@@ -5,6 +5,8 @@ All come as data[column, row, slice], so that data[:, :, k].T is a slice as a ra
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,19 +25,46 @@ RADIOLOGICAL = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From DICOM's axes (left, posterior, superior) to NIfTI's (right, anterior, superior)."""
 
 
-def read_scan(path: Path) -> Volume:
-    files = scan_files(path)
-    if pictures := [file for file in files if file.suffix.lower() in PICTURES and not _holds_dicom(files)]:
-        return _read_pictures(pictures, path)
-    if (volumes := [file for file in files if file.name.lower().endswith(VOLUMES[:4])]) and not _holds_dicom(files):
-        if len(volumes) > 1:
-            raise BadInput(f"{path} holds several volumes. Name one of them in the pattern", code="ambiguous")
-        return _read_volume(volumes[0])
-    if path.name.lower().endswith(VOLUMES) and not _holds_dicom(files):
-        return _read_volume(path)
-    from workers.site.readers.dicom import read_dicom
+class Skipped:
+    """The slices that cannot be read. They are left out, unless the scan must be whole."""
 
-    return read_dicom([file for file in files if is_dicom(file)], path)
+    def __init__(self, whole: bool) -> None:
+        self._whole = whole
+        self.errors: dict[Path, BadInput] = {}
+
+    @contextmanager
+    def reading(self, file: Path, kind: str) -> Iterator[None]:
+        try:
+            with reading(file, kind):
+                yield
+        except BadInput as error:
+            if self._whole or error.code == "too-large":
+                raise
+            self.errors[file] = error
+
+    def nothing_left(self, label: Path) -> BadInput:
+        empty = BadInput(f"{label} holds no slices: no DICOM images, pictures or volume", code="unreadable-file")
+        return next(iter(self.errors.values()), empty)
+
+
+def read_scan(path: Path, whole: bool = False) -> Volume:
+    """A damaged slice is named in the warnings, or with `whole` refused."""
+    files, skipped = scan_files(path), Skipped(whole)
+    if slices := [file for file in files if is_dicom(file)]:
+        from workers.site.readers.dicom import read_dicom
+
+        volume = read_dicom(slices, path, skipped)
+    elif slices := [file for file in files if file.name.lower().endswith(VOLUMES[: 5 if path.is_dir() else None])]:
+        if len(slices) > 1:
+            raise BadInput(f"{path} holds several volumes. Name one of them in the pattern", code="ambiguous")
+        volume = _read_volume(slices[0])
+    else:
+        slices = [file for file in files if file.suffix.lower() in PICTURES]
+        volume = _read_pictures(slices, path, skipped)
+    notes = [f"A slice was left out: {error}." for error in skipped.errors.values()]
+    if others := sorted(file.name for file in set(files) - set(slices)):
+        notes.append(f"Files that are no slices were ignored: {', '.join(others[:5])}{', …' * (len(others) > 5)}.")
+    return replace(volume, warnings=(*volume.warnings, *notes))
 
 
 def scan_files(path: Path) -> list[Path]:
@@ -64,10 +93,6 @@ def is_dicom(file: Path) -> bool:
         return stream.read(132)[128:] == b"DICM"
 
 
-def _holds_dicom(files: list[Path]) -> bool:
-    return any(map(is_dicom, files))
-
-
 def _read_volume(path: Path) -> Volume:
     from computations.images import read_volume, turned
 
@@ -78,18 +103,20 @@ def _read_volume(path: Path) -> Volume:
     return replace(volume, data=data, affine=affine, unit="HU" if np.nanmin(volume.data) <= -900 else "")
 
 
-def _read_pictures(files: list[Path], folder: Path) -> Volume:
+def _read_pictures(files: list[Path], folder: Path, skipped: Skipped) -> Volume:
     from PIL import Image
 
     if len({file.parent for file in files}) > 1:
         raise BadInput(f"{folder} holds slices in several folders. Name one of them in the pattern", code="ambiguous")
     slices, pixels = [], 0
     for file in files:
-        with reading(file, "a picture"), Image.open(file, formats=["JPEG", "PNG"]) as picture:
+        with skipped.reading(file, "a picture"), Image.open(file, formats=["JPEG", "PNG"]) as picture:
             require_within(picture.width * picture.height, MAX_SLICE_PIXELS, file, "pixels")
             require_within(pixels := pixels + picture.width * picture.height, MAX_VOXELS, folder, "voxels")
             picture.draft("L", None)
             slices.append(np.asarray(picture if picture.mode in ("L", "I;16") else picture.convert("L")))
+    if not slices:
+        raise skipped.nothing_left(folder)
     sizes = Counter(one.shape for one in slices)
     height, width = sizes.most_common(1)[0][0]
     require_within(height * width * len(slices), MAX_VOXELS, folder, "voxels")

@@ -9,7 +9,7 @@ from computations.arrays import Array
 from computations.damage import reading, require_within
 from computations.errors import BadInput
 from workers.site.readers.delimited import Row, find_delimiter, read_text, split_rows
-from workers.site.readers.headers import find_header
+from workers.site.readers.headers import find_header, is_units
 from workers.site.readers.numerals import ALWAYS_MISSING, is_numeral
 from workers.site.readers.tables import Table
 
@@ -50,6 +50,8 @@ def _read_text(path: Path, decimal: str | None) -> tuple[list[str], Array]:
     del rows[: find_header(rows)]
     if _is_header(rows):
         names = rows.pop(0)[1]
+        if len(rows) > 1 and is_units(rows[0][1], rows[1][1]):
+            del rows[0]
     else:
         # AFNI and C-PAC put the names in the last comment before the values.
         above = (line for line in reversed(lines[: rows[0][0] - 1]) if line.lstrip().startswith("#"))

@@ -19,7 +19,7 @@ from computations.sidecars import read_json
 from computations.variables import level_key
 from workers.site.readers import workbook
 from workers.site.readers.delimited import Row, find_delimiter, read_text, split_rows
-from workers.site.readers.headers import count_footers, find_header
+from workers.site.readers.headers import count_footers, find_header, is_units
 from workers.site.readers.numerals import (
     ALWAYS_MISSING,
     NO_VALUE,
@@ -237,6 +237,8 @@ def table_of(rows: Sequence[Row], label: str, usual: str, decimal: str | None, w
     top = find_header(rows)
     header = rows[top][1]
     body = [row for row in rows[top + 1 :] if row[1] != header]
+    if len(body) > 1 and is_units(body[0][1], body[1][1]):
+        del body[0]
     if whole:
         body = [(line, cells + [""] * (len(header) - len(cells))) for line, cells in body]
     else:
