@@ -1,0 +1,11 @@
+from computations.images import write_volume
+from tests.examples.heads import Head, sparse_study
+
+
+def write(path, seed):
+    head = Head(seed, 8)
+    write_volume(path, head.image("FLAIR"), head.affine)
+
+
+def example(heads=1, **parameters):
+    return sparse_study({"computation": "wmh"} | parameters, write, heads)
