@@ -71,9 +71,8 @@ def many_rounds(folder):
             running.reach(run, 500 * quarter + 20)
             start = time.perf_counter()
             running.reach(run, 500 * quarter + 480, 600)
-            marks.append(
-                f"{(time.perf_counter() - start) / 0.46:.0f} ms, {megabytes('centre'):.1f} and {megabytes('sites/A'):.1f} MB"
-            )
+            milliseconds = (time.perf_counter() - start) / 0.46
+            marks.append(f"{milliseconds:.0f} ms, {megabytes('centre'):.1f} and {megabytes('sites/A'):.1f} MB")
             for name in ("aggregator", "site-A") if quarter < 3 else ():
                 running.cluster.children[name].kill()
                 running.cluster.children[name].start()

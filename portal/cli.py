@@ -15,6 +15,7 @@ COMMANDS = {
     "compare": "set the results of two runs side by side",
     "serve": "run the portal",
     "aggregator": "run the aggregator",
+    "account": "print a link that opens an account or resets its password",
     "doctor": "check that the centre, or a site, is set up to work",
     "backup": "save the centre's database and results in one file",
     "restore": "fill an empty centre from a backup",

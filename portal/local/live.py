@@ -12,7 +12,7 @@ from typing import Any
 
 from computations.errors import Problem, problem_of
 from portal.local.cluster import Cluster
-from workers.simulator.destination import gather_site_results, staging
+from workers.simulator.destination import gather_site_results, staging, with_cache
 from workers.simulator.simulation import Watcher
 from workers.simulator.study_file import StudyFile, read_study_file
 from workers.site.home import Home
@@ -73,7 +73,7 @@ def follow(cluster: Cluster, run: str, steps: int = 1, watcher: Watcher | None =
 
 
 def simulate_live(path: Path, out: Path, watcher: Watcher | None = None) -> None:
-    file = read_study_file(path)
+    file = with_cache(read_study_file(path), out)
     stop_on_termination()
     with staging(out, file.study) as (result, work), Cluster(work / "centre") as cluster:
         homes = file.make_homes(work / "sites")

@@ -4,10 +4,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from computations.errors import BadInput
 from computations.study import Study
+from workers.simulator.study_file import StudyFile
 
 
 @contextmanager
@@ -35,6 +37,13 @@ def staging(out: Path, study: Study) -> Iterator[tuple[Path, Path]]:
             path.rename(out / path.name)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
+
+
+def with_cache(file: StudyFile, out: Path) -> StudyFile:
+    """Simulated sites are thrown away, so scans that they have preprocessed are kept in `out`."""
+    return replace(
+        file, policy=file.policy.model_copy(update={"cache": file.policy.cache or str(out.resolve() / ".cache")})
+    )
 
 
 def gather_site_results(result: Path, site: str, kept: Path) -> None:

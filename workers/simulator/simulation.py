@@ -14,7 +14,7 @@ from workers.protocol.conductor import Conductor, Session
 from workers.protocol.keys import RunKey, sha256
 from workers.protocol.messages import Acceptance, Answer, Approval, Closing, Frame, Member, Plan, Proposal
 from workers.protocol.packing import pack
-from workers.simulator.destination import gather_site_results, staging
+from workers.simulator.destination import gather_site_results, staging, with_cache
 from workers.simulator.study_file import StudyFile, read_study_file
 from workers.site.node import Node
 
@@ -131,7 +131,7 @@ class Simulation:
 
 def simulate(path: Path, out: Path, watcher: Watcher | None = None, kind: type[Simulation] = Simulation) -> None:
     """Run a study file and leave its results in `out`."""
-    study_file = read_study_file(path)
+    study_file = with_cache(read_study_file(path), out)
     with staging(out, study_file.study) as (result, work):
         simulation = kind(study_file, work, watcher)
         try:

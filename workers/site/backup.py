@@ -18,18 +18,14 @@ from workers.site.store import Store
 _LEFT_OUT = ("cache", "outbox", "runs", "state.sqlite3", "site.log")
 
 
-def _end_open_runs(store: Store) -> None:
-    for (run,) in store.query("SELECT run FROM runs WHERE outcome IS NULL"):
-        store.end_run(run, "failed")
-
-
 def back_up(home: Home, path: Path) -> None:
     with writing_backup(path, "site") as archive, tempfile.TemporaryDirectory(dir=home.folder, prefix=".") as scratch:
         state = Path(scratch) / "state.sqlite3"
         with closing(sqlite3.connect(home.folder / state.name)) as origin, closing(sqlite3.connect(state)) as copy:
             origin.backup(copy)
         with closing(Store(Path(scratch))) as store:
-            _end_open_runs(store)
+            for (run,) in store.query("SELECT run FROM runs WHERE outcome IS NULL"):
+                store.end_run(run, "failed", None)
             store.query("VACUUM")
         archive.add(state, state.name)
         for entry in sorted(home.folder.iterdir()):

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from logging.handlers import RotatingFileHandler
 
 from celery import Celery, signals
@@ -18,6 +19,7 @@ from workers.protocol.logs import JsonLines
 from workers.protocol.messages import Approval, Check, Checked, Closed, Closing, Frame, Profile, Proposal, Request
 from workers.site.checking import check_mapping
 from workers.site.home import Home
+from workers.site.ledger import catch_up
 from workers.site.link import Link, Unreachable
 from workers.site.node import Node
 from workers.site.profile import site_profile
@@ -82,7 +84,7 @@ class Worker:
                 checked = check_mapping(self.node.home, message)
                 self.node.record_sent(checked)
                 return Frame(checked)
-            answer = self.node.handle(frame, lambda fraction: self._working.update({job: min(max(fraction, 0), 1)}))
+            answer = self.node.handle(frame, partial(self._progress, job))
             return Frame(Closed(run=message.run)) if isinstance(message, Closing) else answer
         except Exception as error:
             self._setbacks[job] += 1
@@ -94,6 +96,11 @@ class Worker:
                 logger.exception("A mapping could not be checked")
                 return Frame(Checked(ticket=message.ticket, problems={"": "the check failed; see the site's log"}))
             return self.node.failure(job[0], job[2], error)
+
+    def _progress(self, job: Job, fraction: float) -> None:
+        if (job[0], "closing", 0) in self._working:
+            raise Problem("the run ended while this site was working on it", code="ended", shareable=True)
+        self._working[job] = min(max(fraction, 0), 1)
 
     def _send(self, job: Job, frame: Frame) -> None:
         """An answer that cannot be sent is not lost: the portal asks again."""
@@ -110,6 +117,8 @@ class Worker:
             self.link.heartbeat(working)
 
     def publish(self) -> None:
+        if self._published is None:
+            catch_up(self.node.home, self.node.store, self.link.published_budgets())
         profile = site_profile(self.node.home, self.node.store)
         if profile != self._published:
             self.node.record_sent(profile)
@@ -162,6 +171,7 @@ def run_worker(home: Home) -> None:
     signals.worker_shutting_down.connect(lambda **_: os._exit(0), weak=False)
     worker.every(1, worker.beat)
     worker.every(PROFILE_SECONDS, worker.publish)
+    worker.every(3600, worker.node.expire_runs)
     logger.info("%s is working for %s", home.name, worker.link.address.portal)
     app.Worker(
         pool_cls="threads",
