@@ -26,7 +26,9 @@ def _column(values: Any, cell: Callable[[Any], Any]) -> pa.Array:
         kind, present, data = pa.from_numpy_dtype(numbers.dtype), numbers == numbers, [numbers]
     else:
         values = values.tolist() if isinstance(values, np.ndarray) else values
-        texts = [b"" if value is None else str(value).encode() for value in map(cell, values)]
+        # Labels repeat, so each is prepared once.
+        prepared = {value: b"" if (one := cell(value)) is None else str(one).encode() for value in set(values)}
+        texts = list(map(prepared.__getitem__, values))
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))
         kind, present, data = pa.large_string(), lengths > 0, [np.append(0, lengths.cumsum()), b"".join(texts)]
     buffers = [np.packbits(present, bitorder="little"), *data]

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from computations.report.flow import draw_flow
 from computations.results import Map, Result, Table
 
 FORMAT = 1
+LARGE_CELLS = 100_000
 FLOW = "exclusions.svg"
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 
@@ -33,7 +35,7 @@ def write_result(folder: Path, result: Result, facts: Mapping[str, Any]) -> None
     for subfolder, items in (("maps", result.maps), ("figures", result.figures)):
         if items:
             (folder / subfolder).mkdir(exist_ok=True)
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         stems = _paths("maps/", (one.name for one in result.maps), "")
         written = pool.map(_write_map, result.maps, [folder / stem for stem in stems])
         for path, table in zip(tables, result.tables, strict=True):
@@ -77,6 +79,10 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 
 def write_table(path: Path, table: Table) -> None:
+    if sum(map(len, table.columns.values())) > LARGE_CELLS:
+        from computations.large_tables import write_large_table
+
+        return write_large_table(path, table.columns, spreadsheet_cell)
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(map(spreadsheet_cell, table.columns))

@@ -13,6 +13,9 @@ from computations.report.templates import TEMPLATES
 from computations.result_files import FLOW, read_summary
 
 SHOWN_ROWS = 200
+SAMPLE_ROWS = 20
+"""Of a table that nobody would read in a page."""
+SHOWN_COLUMNS = 30
 STYLESHEET = Path(__file__).with_name("report.css")
 
 
@@ -35,7 +38,7 @@ def render_step(folder: Path, tables: bool = True) -> str:
         parameters={name: _setting(value) for name, value in summary.get("parameters", {}).items() if value},
         figures=[figure | {"data": _embedded(folder / figure["file"])} for figure in summary["figures"]],
         flow=_embedded(folder / FLOW) if FLOW in summary["files"] else None,
-        tables=[table | _first_rows(folder / table["file"]) for table in summary["tables"] if tables],
+        tables=[table | _first_rows(folder / table["file"], table["rows"]) for table in summary["tables"] if tables],
     )
 
 
@@ -58,9 +61,9 @@ def _setting(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _first_rows(path: Path) -> dict[str, Any]:
+def _first_rows(path: Path, total: int) -> dict[str, Any]:
     with path.open(newline="", encoding="utf-8") as file:
-        header, *rows = itertools.islice(csv.reader(file), SHOWN_ROWS + 1)
-    body = [[display_cell(cell) for cell in row] for row in rows]
-    numeric = [any(row[column][1] for row in body) for column in range(len(header))]
-    return {"header": list(zip(header, numeric, strict=True)), "body": body}
+        header, *rows = itertools.islice(csv.reader(file), 1 + (SHOWN_ROWS if total <= 1000 else SAMPLE_ROWS))
+    body = [[display_cell(cell) for cell in row[:SHOWN_COLUMNS]] for row in rows]
+    shown = [(name, any(row[column][1] for row in body)) for column, name in enumerate(header[:SHOWN_COLUMNS])]
+    return {"header": shown, "body": body, "columns": len(header)}

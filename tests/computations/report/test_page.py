@@ -8,7 +8,7 @@ import numpy as np
 
 from computations.figures import Intervals
 from computations.report.flow import stages
-from computations.report.page import SHOWN_ROWS, write_report
+from computations.report.page import write_report
 from computations.result_files import read_summary, write_result
 from computations.results import Result, Table
 from tests.examples.regression import example
@@ -77,9 +77,12 @@ def test_names_cannot_leave_the_folder_or_overwrite_each_other(tmp_path):
 
 
 def test_a_long_table_is_cut_short_and_says_so(tmp_path):
-    write_result(tmp_path / "fit", Result(tables=[Table("t", "T", {"x": np.arange(5000)})]), FACTS)
+    write_result(
+        tmp_path / "fit", Result(tables=[Table("t", "T", {f"x{j}": np.arange(5000) for j in range(40)})]), FACTS
+    )
     write_report(tmp_path / "report.html", "Title", "", [tmp_path / "fit"])
-    assert f"first {SHOWN_ROWS} of 5,000 rows" in Page(tmp_path / "report.html").text
+    assert "first 20 of 5,000 rows" in Page(tmp_path / "report.html").text
+    assert "30 of 40 columns" in Page(tmp_path / "report.html").text
 
 
 def test_totals_in_the_flow_become_ranges_above_a_hidden_count():

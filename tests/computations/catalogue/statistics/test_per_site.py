@@ -62,7 +62,7 @@ def test_a_site_with_two_women_refuses_an_estimate_of_sex_but_not_of_age(run):
         if term == "age":
             assert run(study, SITES).table("site_estimates").estimate.notna().all()
             continue
-        with pytest.raises(Refusal, match="C refuses.*own people"):
+        with pytest.raises(Refusal, match=r"C refuses.*own people"):
             run(study, SITES)
 
 
