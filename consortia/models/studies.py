@@ -3,6 +3,8 @@ from typing import Any
 
 from django.db import models
 
+from computations.errors import BadInput
+from computations.study import parse_study
 from consortia.models.consortia import Consortium
 from consortia.models.sites import Site
 from workers.protocol.mapping import Mapping
@@ -14,14 +16,35 @@ class Study(models.Model):
     name = models.CharField(max_length=200)
     # Text, since PostgreSQL's jsonb would reorder the variables.
     document_json = models.TextField()
+    protocol = models.TextField(
+        blank=True,
+        max_length=100_000,
+        help_text="Aims, hypotheses and the analysis plan. Stewards read it when they approve.",
+    )
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return f"/studies/{self.pk}/"
+
     @property
     def document(self) -> dict[str, Any]:
         return dict(json.loads(self.document_json))
+
+    @property
+    def problem(self) -> str:
+        """Why the study cannot run as it stands, if it cannot."""
+        document = self.document
+        for part in ("variables", "steps"):
+            if not document.get(part):
+                return f"The study has no {part} yet."
+        try:
+            parse_study(document)
+        except BadInput as error:
+            return str(error).removeprefix("study: ")
+        return ""
 
 
 class Attachment(models.Model):

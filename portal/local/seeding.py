@@ -4,22 +4,25 @@ import json
 from pathlib import Path
 from typing import Any
 
+from allauth.account.models import EmailAddress
 from django.contrib.auth.models import User
 
+from consortia import tokens
 from consortia.exchange import enrolment, lifecycle
 from consortia.exchange.store import attachment_key, store
-from consortia.models import Consortium, Membership, Seat, Site, SiteMapping, Study
+from consortia.models import ApiToken, Consortium, Membership, Seat, Site, SiteMapping, Study
 from workers.protocol.keys import sha256
 
 
 def add_user(email: str, name: str, password: str | None = None) -> None:
     """An account that can sign in at once. Without a password it cannot sign in at all."""
-    User.objects.create_user(email, email, password, first_name=name)
+    user = User.objects.create_user(email, email, password, first_name=name)
+    EmailAddress.objects.create(user=user, email=email.lower(), verified=True, primary=True)
 
 
 def add_token(email: str) -> str:
     """An API token with every scope."""
-    raise NotImplementedError
+    return tokens.issue(User.objects.get(email=email), "Local", ApiToken.Scope.values, days=365).secret
 
 
 def add_consortium(slug: str, name: str, description: str, admin: str, stewards: dict[str, str]) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Who may open an account, on top of django-allauth."""
