@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 COMMANDS = {
     "simulate": "run a study file over local folders",
+    "computations": "list the installed methods, or describe one",
     "demo": "start a portal and three sites on generated data",
     "site": "all that a site's operator does",
     "preprocess": "run one preprocessing computation on one scan",

@@ -16,6 +16,7 @@ from workers.protocol.messages import Approval, Check, Closing, Frame, Proposal
 from workers.protocol.packing import pack
 
 logger = logging.getLogger(__name__)
+IDLE_LEASE_SECONDS = 60
 
 
 def after_commit(send: Callable[..., object], *arguments: object) -> None:
@@ -40,7 +41,10 @@ def propose(participant: Participant) -> None:
         wanted = {} if participant.answer_json else plan.attachments
         files = {name: store().local(attachment_key(digest)).read_bytes() for name, digest in wanted.items()}
         frame = Frame(Proposal(plan=plan, mapping=Mapping.model_validate_json(participant.mapping_json)), pack(files))
-    mailbox.send(plan.run, [participant.site.name], stow(plan.run, frame.header, frame.payload))
+    # Asking again shows what has changed at the site. There is no hurry while only a steward is awaited.
+    idle = (answer := participant.answer) and not answer.waiting and not participant.approval_json
+    lease = IDLE_LEASE_SECONDS if idle else mailbox.LEASE_SECONDS
+    mailbox.send(plan.run, [participant.site.name], stow(plan.run, frame.header, frame.payload), lease)
 
 
 def close(run: str, outcome: str, sites: list[str]) -> None:

@@ -54,16 +54,16 @@ def round_keys(run: str) -> list[str]:
     return [f"commissure:round:{run}:{part}" for part in ("digest", "awaited", "replies")]
 
 
-def _push(pipeline: Any, topic: str, sites: Iterable[str], stowed: bytes) -> None:
+def _push(pipeline: Any, topic: str, sites: Iterable[str], stowed: bytes, lease: int = LEASE_SECONDS) -> None:
     for site in sites:
-        pipeline.set(lease_key(topic, site), "", ex=LEASE_SECONDS)
+        pipeline.set(lease_key(topic, site), "", ex=lease)
         pipeline.rpush(inbox_key(site), stowed)
         pipeline.expire(inbox_key(site), ONLINE_SECONDS)
 
 
-def send(topic: str, sites: Iterable[str], stowed: bytes) -> None:
+def send(topic: str, sites: Iterable[str], stowed: bytes, lease: int = LEASE_SECONDS) -> None:
     with client().pipeline(transaction=False) as pipeline:
-        _push(pipeline, topic, sites, stowed)
+        _push(pipeline, topic, sites, stowed, lease)
         pipeline.execute()
 
 

@@ -16,6 +16,8 @@ from workers.aggregator.course import Course, Superseded
 logger = logging.getLogger(__name__)
 OUTAGES = (DatabaseError, RedisError, OSError, sqlite3.Error)
 courses: dict[str, Course] = {}
+outages: dict[str, str] = {}
+"""Why a run last failed to advance."""
 moved: set[str] = set()
 """Runs whose watchers have yet to be told."""
 
@@ -30,9 +32,6 @@ def advance(run: str) -> None:
         logger.warning("The run cannot advance for now: %s: %s", type(error).__name__, error, extra={"run": run})
         outages[run] = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
         connection.close()
-
-
-outages: dict[str, str] = {}
 
 
 def _advance(run: str) -> None:

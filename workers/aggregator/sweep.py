@@ -1,5 +1,6 @@
 """Finds overdue work in the database and sends it again. Several aggregators may sweep at once."""
 
+import logging
 import uuid
 from datetime import timedelta
 
@@ -12,6 +13,7 @@ from consortia.exchange.store import store
 from consortia.models import Participant, Run, SiteMapping
 from workers.aggregator import advancing, claims
 
+logger = logging.getLogger(__name__)
 # A site that is away for longer than this is not told of a run's end.
 CLOSING_DAYS = 30
 
@@ -19,10 +21,13 @@ CLOSING_DAYS = 30
 def sweep() -> None:
     runs = list(Run.objects.filter(state__in=[Run.State.APPROVING, Run.State.RUNNING]).defer("curves", "plan_json"))
     for run in runs:
-        if run.state == Run.State.APPROVING:
-            _chase_approvals(run)
-        elif not claims.is_claimed(run.pk.hex):
-            _chase_replies(run)
+        try:
+            if run.state == Run.State.APPROVING:
+                _chase_approvals(run)
+            elif not claims.is_claimed(run.pk.hex):
+                _chase_replies(run)
+        except (Problem, OSError, ValueError) as error:
+            logger.warning("The sweep passes over a run: %s", error, extra={"run": run.pk.hex})
     for stale in set(advancing.courses) - {run.pk.hex for run in runs}:
         advancing.courses.pop(stale, None)
     _chase_closings()
@@ -30,10 +35,11 @@ def sweep() -> None:
 
 
 def _chase_approvals(run: Run) -> None:
+    if _enforce_deadline(run):
+        return
     pending = {p.site.name: p for p in run.participants.filter(accepted=False).select_related("site")}
     for site in mailbox.overdue(run.pk.hex, pending):
         dispatch.propose(pending[site])
-    _enforce_deadline(run)
 
 
 def _chase_replies(run: Run) -> None:
@@ -52,11 +58,13 @@ def _chase_replies(run: Run) -> None:
         _enforce_deadline(run)
 
 
-def _enforce_deadline(run: Run) -> None:
+def _enforce_deadline(run: Run) -> bool:
     if Run.objects.filter(pk=run.pk, round=run.round, state=run.state, deadline__lt=timezone.now()).exists():
         waits = "; ".join(f"{site}: {why}" for site, why in lifecycle.waiting_on(run).items())
         cause = waits or f"the centre: {advancing.outages.pop(run.pk.hex, 'no reason is known')}"
-        lifecycle.end(run, Run.State.FAILED, Problem(f"the run waited until its deadline ({cause})", code="deadline"))
+        problem = Problem(f"the run waited until its deadline ({cause})", code="deadline")
+        return lifecycle.end(run, Run.State.FAILED, problem)
+    return False
 
 
 def _chase_closings() -> None:
