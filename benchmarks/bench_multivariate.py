@@ -73,16 +73,16 @@ def harmonise(folder, people, shape):
         compare(work, timing, "neuroCombat, its call alone", Timing(float(theirs.output.split()[-1])))
 
 
-def decompose(folder, people, shape):
-    """Three components are planted, so seven of the ten lie in the noise, where iteration is slowest."""
-    case = pca.example(people, shape, components=10)
+def decompose(folder, people, shape, planted):
+    """Components beyond those planted lie in the noise, where iteration is slowest."""
+    case = pca.example(people, shape, planted, components=10)
     case.values["data"] = case.values["data"].astype(np.float32)
     timing = ours(case, folder)
     loadings = nib.load(folder / "out/patterns/maps/loadings.nii.gz").get_fdata().reshape(-1, 10).T
-    for solver in ("full", "arpack", "randomized"):
+    for solver in ("arpack", "randomized"):
         theirs = time_process([sys.executable, "-c", READ + SKLEARN_PCA, folder / "data", solver])
         error = np.abs(np.load(folder / "data/loadings.npy") - loadings).max()
-        work = f"PCA, {people:,} × {np.prod(shape):,}, 10 components"
+        work = f"PCA, {people:,} × {np.prod(shape):,}, 10 components, {planted} planted"
         compare(work, timing, f"scikit-learn, {solver}", theirs, f"loadings differ by {error:.1g}")
 
 
@@ -97,5 +97,6 @@ def correlate(folder, people, columns):
 def main(folder):
     harmonise(folder / "images", 1000, (50, 50, 40))
     harmonise(folder / "table", 2000, (2000,))
-    decompose(folder / "pca", 600, (50, 50, 40))
+    decompose(folder / "patterns", 600, (50, 50, 40), planted=50)
+    decompose(folder / "noise", 600, (50, 50, 40), planted=3)
     correlate(folder / "cca", 10_000, 200)

@@ -21,6 +21,7 @@ def write_large_table(path: Path, columns: Mapping[str, Any], cell: Callable[[An
 
 def _column(values: Any, cell: Callable[[Any], Any]) -> pa.Array:
     """Built from buffers, since `pa.array` would import pandas."""
+    data: list[Any]
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
         numbers = np.ascontiguousarray(values, float if values.dtype.kind == "f" else np.int64)
         kind, present, data = pa.from_numpy_dtype(numbers.dtype), numbers == numbers, [numbers]

@@ -20,13 +20,13 @@ COMMON = 0.05
 """The least minor allele frequency of a variant that informs ancestry."""
 
 
-def _binomial_sd(mean: Array) -> Array:
+def binomial_sd(mean: Array) -> Array:
     return np.asarray(np.sqrt(mean * (1 - mean / 2)))
 
 
-def _scores(cohort: Cohort, variants: Integers, vectors: Array) -> Array:
+def ancestry_scores(cohort: Cohort, variants: Integers, vectors: Array) -> Array:
     calls, mean = released_calls(cohort, variants)
-    weights = (vectors / _binomial_sd(mean)).T
+    weights = (vectors / binomial_sd(mean)).T
     scores = np.asarray(sum(tile.T @ weights[part] for part, tile in calls.dosages(variants, mean)))
     return np.asarray(scores[calls.genotypes.samples] - mean @ weights)
 
@@ -34,16 +34,16 @@ def _scores(cohort: Cohort, variants: Integers, vectors: Array) -> Array:
 @site_step.sum("The sums of products of common variants, multiplied by trial ancestry components")
 def ancestry_product(cohort: Cohort, variants: Integers, vectors: Array, rows: int) -> Array:
     calls, mean = released_calls(cohort, variants)
-    products = calls.products(variants, mean, _scores(cohort, variants, vectors))
+    products = calls.products(variants, mean, ancestry_scores(cohort, variants, vectors))
     # A dosage's variance is at most twice the binomial one.
-    return bounded(products.T / _binomial_sd(mean), 4 * rows * np.sqrt(len(variants)))
+    return bounded(products.T / binomial_sd(mean), 4 * rows * np.sqrt(len(variants)))
 
 
 @site_step.each("Each subject's ancestry scores")
 def keep_ancestry(cohort: Cohort, variants: Integers, vectors: Array, rows: int) -> None:
     if cohort.recall("scaling") is not None:
         raise Refusal("steps", "the covariates of a scan are fixed before it starts")
-    scores = _scores(cohort, variants, vectors)
+    scores = ancestry_scores(cohort, variants, vectors)
     require_anonymous(cohort, scores / np.sqrt(rows))
     cohort.remember("ancestry", scores)
     result = Result("This site's subjects on the pooled ancestry components. None of this has left the site.")
@@ -78,5 +78,5 @@ async def fit_ancestry(
     if squares[-1] < 1e-10 * squares[0]:
         raise BadInput(f"ancestry: the genotypes have fewer than {components} independent components")
     await sites.each(keep_ancestry, variants, vectors * np.sqrt(sites.rows / squares)[:, None], sites.rows)
-    total = (counts.squares[variants] / _binomial_sd(counts.mean[variants]) ** 2).sum()
+    total = (counts.squares[variants] / binomial_sd(counts.mean[variants]) ** 2).sum()
     return squares / total, len(variants)

@@ -32,7 +32,7 @@ def _visible(x: Array, y: Array) -> Integers:
 
 
 def manhattan(aligned: Aligned, variants: Integers, p: Array) -> Figure:
-    chromosomes, names = aligned.chromosomes[variants], aligned.chromosome_names
+    chromosomes, names = aligned.chromosomes[variants], aligned.chromosome_names.tolist()
     order = sorted(np.unique(chromosomes), key=lambda code: (not names[code].isdecimal(), names[code].zfill(4)))
     x, y, odd, ticks, start = np.empty(len(p)), _height(p), np.empty(len(p), bool), [], 0.0
     for rank, code in enumerate(order):

@@ -78,8 +78,8 @@ async def gwas(sites: Sites, parameters: Gwas) -> Result:
         explained, used = await ancestry.fit_ancestry(
             sites, aligned, counts, passed, parameters.ancestry, parameters.ancestry_variants
         )
-        table = {"component": component_names("PC", len(explained)), "explained": explained}
-        result.tables.append(Table("ancestry", "Ancestry components", table))
+        names = component_names("PC", len(explained))
+        result.tables.append(Table("ancestry", "Ancestry components", {"component": names, "explained": explained}))
         adjustment.append(f"{len(explained)} principal components of {used:,} evenly spread common variants")
     gram = await pool_covariates(sites)
     if sites.variables[parameters.outcome].levels:

@@ -142,6 +142,6 @@ async def logistic_scan(sites: Sites, outcome: str, gram: Array, variants: Integ
 
     async def fit(block: Integers) -> Scan:
         allowed = ~sites.thresholds.too_few(await sites.sum(carrier_counts, block)).any(axis=0)
-        return await _newton(with_variant, np.tile([0, *null[0]], (len(block), 1)), allowed)
+        return await _newton(with_variant, np.tile([0, *null[0]], (len(block), 1)), np.asarray(allowed))
 
     return await in_blocks(sites, variants, size + len(i), fit)

@@ -67,8 +67,8 @@ def _aligned_calls(cohort: Cohort) -> Calls:
 @site_step.count("For each variant, how many people have each genotype, and how many of the controls do", once=True)
 def genotype_counts(cohort: Cohort, places: dict[str, Integers], swapped: dict[str, Mask]) -> Integers:
     cohort.remember("alignment", (places[cohort.site], swapped[cohort.site]))
-    groups, outcome = [np.ones(len(cohort), bool)], cohort.parameters.outcome
-    if cohort.variables[outcome].levels:
+    groups, outcome = [np.ones(len(cohort), bool)], getattr(cohort.parameters, "outcome", None)
+    if outcome and cohort.variables[outcome].levels:
         groups.append(cohort.category(outcome) == 0)
     return _aligned_calls(cohort).counts(np.arange(len(places[cohort.site])), np.array(groups))[:, :3]
 

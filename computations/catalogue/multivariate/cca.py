@@ -73,9 +73,10 @@ def variate_products(
         scores.append(z @ side["weights"].T - _covariates(cohort, centre, scale) @ side["slopes"].T)
         components.require_anonymous(cohort, scores[-1] @ side["whitening"].T / np.sqrt(rows - 1))
         products.append(bounded(scores[-1].T @ z, 2 * rows))
-    names = {side: component_names(side, scores[0].shape[1]) for side in "xy"}
-    for side, values in zip("xy", scores, strict=True) if parameters.output else ():
-        cohort.workspace.add_values(f"{parameters.output}.{side}", cohort.subjects, values, names[side])
+    names = {letter: component_names(letter, scores[0].shape[1]) for letter in "xy"}
+    if parameters.output:
+        for letter, values in zip("xy", scores, strict=True):
+            cohort.workspace.add_values(f"{parameters.output}.{letter}", cohort.subjects, values, names[letter])
     plot = Plot("First pair of variates", [Trace("", scores[0][:, 0], scores[1][:, 0], "points")], "x1", "y1")
     table = scores_table(cohort.subjects, [*names["x"], *names["y"]], np.hstack(scores))
     text = "This site's subjects on the pooled canonical variates. None of this has left the site."
@@ -139,7 +140,7 @@ async def cca(sites: Sites, parameters: Cca) -> Result:
             "whitening": np.linalg.inv(np.linalg.cholesky(weights @ partial[part, part] @ weights.T)),
         }
 
-    sign = signs(variates(x, x_basis, pairs.x_weights[:count])["weights"])
+    sign = signs(pairs.x_weights[:count] @ partial[x, x])  # The largest loading of x is positive.
     sides = [variates(x, x_basis, sign * pairs.x_weights[:count]), variates(y, y_basis, sign * pairs.y_weights[:count])]
     products = await sites.sum(variate_products, sides, centre, scale, sites.rows)
 

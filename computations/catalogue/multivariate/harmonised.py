@@ -1,6 +1,7 @@
 """What ComBat shows: harmonised values and site effects at a site, and the pooled summary at the centre."""
 
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -98,8 +99,13 @@ def summary(released: Released, reference: Reference, terms: Sequence[str], shif
     result.figures.append(_distributions("Differences between sites", traces, "Site shift (SD)", caption))
     if layout.names:
         quantities |= {f"{term}_estimate": row for term, row in zip(terms, reference.coefficients, strict=True)}
-        table = {"feature": layout.names, **{name: fitted.spread(values) for name, values in quantities.items()}}
-        result.tables.append(Table("features", "Features", table | {"note": fitted.note_column()}, caption))
+        table: dict[str, Any] = {
+            "feature": layout.names,
+            **{name: fitted.spread(values) for name, values in quantities.items()},
+        }
+        result.tables.append(
+            Table("features", "Features", table | {"note": fitted.note_column()}, f"Site shift: {caption.lower()}")
+        )
     elif grid := layout.grid:
         result.maps = [Map("mask", layout, columns), *(Map(n, layout, v, columns) for n, v in quantities.items())]
         if released.is_volume:

@@ -1,7 +1,7 @@
 """Principal component analysis of features or images."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -59,7 +59,7 @@ async def pca(sites: Sites, parameters: Pca) -> Result:
     variance = {"variance": found.variance, "explained": found.explained, "cumulative": found.explained.cumsum()}
     caption = "p asks whether a component exceeds the largest of independent noise, given those before it."
     result = Result(warnings=pooled.warnings())
-    columns = {"component": names, **variance, "tracy_widom": statistic, "p": p}
+    columns: dict[str, Any] = {"component": names, **variance, "tracy_widom": statistic, "p": p}
     columns["note"] = np.where(np.isnan(p), "not tested: nothing remains to compare it with", "").tolist()
     result.tables.append(Table("variance", "Explained variance", columns, caption))
     traces = [

@@ -10,6 +10,7 @@ from computations.catalogue.genetics import scan
 from computations.catalogue.genetics.quality import Counts, out_of_equilibrium
 from computations.errors import BadInput, Refusal
 from tests.examples.gwas import example
+from workers.simulator.checks import result_survives_replay
 from workers.simulator.simulation import simulate
 
 
@@ -152,6 +153,19 @@ def test_a_site_refuses_sums_over_a_rare_variant_whatever_the_centre_asks(tmp_pa
     case.values["chip"].calls[5] = np.arange(150) < 4
     with pytest.raises(Refusal, match="5 carriers"):
         run(case, tmp_path)
+
+
+def test_a_logistic_scan_in_blocks_survives_restarts(tmp_path, monkeypatch):
+    monkeypatch.setattr(scan, "BLOCK_VALUES", 300)
+    result_survives_replay(example(binary=True, ancestry=0), tmp_path)
+
+
+def test_genotyped_people_outside_the_cohort_do_not_count(tmp_path):
+    case = example(people=400, binary=True, ancestry=0, where={"age": [18, 60]})
+    found, kept = run(case, tmp_path), case.values["age"] <= 60
+    case.values["chip"].calls = case.values["chip"].calls[:, kept]
+    case.values |= {name: case.values[name][kept] for name in ("age", "sex", "trait")}
+    assert_equals_statsmodels(found, case)
 
 
 def test_fewer_than_five_cases_are_refused(tmp_path):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from computations.errors import BadInput, Refusal
+from computations.images import write_volume
 from tests.examples.combat import example
 from workers.simulator.simulation import simulate
 
@@ -82,6 +83,21 @@ def test_the_saved_model_moves_a_site_as_the_run_did(tmp_path, commissure):
     table[:3].to_csv(tmp_path / "few.csv", index=False)
     status, _, error = commissure("predict", out / "harmonise/model.safetensors", tmp_path / "few.csv")
     assert status == 2 and "at least 5" in error
+
+
+def test_the_saved_model_moves_images_of_an_unseen_scanner_to_the_reference(tmp_path, commissure):
+    out, folder = run(example(shape=(5, 4, 3), keep="1"), tmp_path), tmp_path / "new"
+    folder.mkdir()
+    for number, data in enumerate(np.random.default_rng(1).normal(9, 2, (40, 5, 4, 3))):
+        write_volume(folder / f"{number}.nii.gz", data, np.diag([3.0, 3, 3, 1]))
+    status, _, error = commissure("predict", out / "harmonise/model.safetensors", folder, "--out", tmp_path / "moved")
+    assert status == 0, error
+    moved, known = (
+        np.stack([nib.load(path).get_fdata() for path in place.rglob("*_harmonised.nii.gz")])
+        for place in (tmp_path / "moved", out)
+    )
+    assert len(moved) == 40 and moved.mean() == pytest.approx(known.mean(), abs=0.01)
+    assert moved.std(axis=0).mean() == pytest.approx(known.std(axis=0).mean(), rel=0.05)
 
 
 def test_an_effect_that_is_one_site_cannot_be_kept(tmp_path):
