@@ -10,7 +10,8 @@ from computations.contract import Computation
 def reference_page() -> str:
     computations = [find_computation(name) for name in computation_names()]
     preface = (
-        "# Reference of computations\n\nMade by `commissure computations --all`. Every step also takes `where`, such as "
+        "# Reference of computations\n\n"
+        "Made by `commissure computations --all`. Every step also takes `where`, such as "
         '`{ diagnosis = "control" }` or `{ age = [18, 65] }`, which keeps only those people.\n'
     )
     return "\n".join([preface, *map(reference_section, computations)])

@@ -19,12 +19,16 @@ class Malformed(Problem):
         super().__init__(f"a message is malformed: {what}", code="malformed", shareable=True)
 
 
-def flatten(value: Any, leaf: Callable[[Any], Any]) -> Any:
-    """A JSON tree of the containers in `value`, with `leaf(x)` in the place of everything else."""
+def flatten(value: Any, leaf: Callable[[Any], Any], whole_texts: bool = False) -> Any:
+    """A JSON tree of the containers in `value`, with `leaf(x)` in the place of everything else.
+
+    `whole_texts` takes a sequence of strings, such as ten thousand column names, as one leaf.
+    """
     if isinstance(value, dict):
-        return {"dict": [[key, flatten(item, leaf)] for key, item in value.items()]}
-    if isinstance(value, tuple | list):
-        return {"list" if isinstance(value, list) else "tuple": [flatten(item, leaf) for item in value]}
+        return {"dict": [[key, flatten(item, leaf, whole_texts)] for key, item in value.items()]}
+    if isinstance(value, tuple | list) and not (whole_texts and set(map(type, value)) == {str}):
+        items = [flatten(item, leaf, whole_texts) for item in value]
+        return {"list" if isinstance(value, list) else "tuple": items}
     return {"leaf": leaf(value)}
 
 
@@ -69,6 +73,8 @@ def pack(value: Any) -> bytes:
         if isinstance(item, bytes | bytearray | memoryview):
             parts.extend((item, bytes(-len(item) % 8)))
             return {"bytes": len(item)}
+        if isinstance(item, tuple):
+            return {"texts": item}
         if not isinstance(item, np.ndarray):
             return {"value": item.item() if isinstance(item, np.generic) else item}
         if item.dtype.str not in _DTYPES:
@@ -77,7 +83,7 @@ def pack(value: Any) -> bytes:
         parts.extend((raw.data, bytes(-raw.size % 8)))
         return {"dtype": item.dtype.str, "shape": item.shape}
 
-    return b"".join([with_header(json.dumps(flatten(value, describe)).encode()), *parts])
+    return b"".join([with_header(json.dumps(flatten(value, describe, whole_texts=True)).encode()), *parts])
 
 
 def unpack(data: Buffer) -> Any:
@@ -93,6 +99,8 @@ def unpack(data: Buffer) -> Any:
     def restore(entry: Any) -> Any:
         if "value" in entry:
             return entry["value"]
+        if "texts" in entry:
+            return tuple(entry["texts"])
         if "bytes" in entry:
             return bytes(take(entry["bytes"]))
         if entry["dtype"] not in _DTYPES:

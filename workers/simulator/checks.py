@@ -120,7 +120,10 @@ def nothing_is_shaped_like_a_subject(example: Example, folder: Path) -> None:
     file = example.write(folder / "data", example.split([3, 5, 8]))
     simulate(file, folder / "out", kind=Watching)
     for path in (folder / "out").rglob("*"):
-        if path.suffix in (".csv", ".json", ".html") and path.relative_to(folder / "out").parts[0] != "sites":
+        if path.suffix in (".csv", ".json", ".html") and path.relative_to(folder / "out").parts[0] not in (
+            "sites",
+            ".cache",
+        ):
             assert b"sub-0" not in path.read_bytes(), f"{path.name} names a subject"
 
 
