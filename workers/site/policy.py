@@ -73,7 +73,7 @@ class Policy(Model):
     )
     individual_points: bool = Field(
         False,
-        description="Whether a step may send something of each person without their id, such as a point on a t-SNE map.",
+        description="Whether a step may send something of each person without their id, as on a t-SNE map.",
     )
     colluders: int = Field(
         1,
