@@ -108,5 +108,5 @@ def add_findings(
     if inflation > INFLATED and len(tested) >= 1000:
         result.warnings.append(
             f"Genomic inflation is λ = {inflation:.2f}. The model treats people as unrelated, so relatives or "
-            "differences in ancestry make p values too small. Set ancestry, or add site to the formula."
+            "differences in ancestry make p values too small. Add ancestry components or site, or leave relatives out."
         )

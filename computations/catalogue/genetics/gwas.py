@@ -12,8 +12,8 @@ from computations.catalogue.genetics import ancestry, findings, linear, logistic
 from computations.catalogue.genetics.alignment import align, variant_list
 from computations.catalogue.genetics.quality import Counts, QualityControl, exclusions, genotype_counts
 from computations.catalogue.genetics.scan import FAILURES, covariate_products, pool_covariates
-from computations.catalogue.multivariate.columns import among
 from computations.catalogue.multivariate.loadings import component_names
+from computations.catalogue.statistics.outcomes import among
 from computations.contract import computation
 from computations.errors import BadInput
 from computations.formula import parse_formula

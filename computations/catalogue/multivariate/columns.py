@@ -9,19 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array, Integers, Mask
-from computations.catalogue.statistics.outcomes import Moments, read_moments, releasable
+from computations.catalogue.statistics.outcomes import Moments, among, read_moments, releasable
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
 from computations.layout import Layout
 from computations.sites import Sites, Thresholds
-
-
-def among(outer: Mask, inner: Mask) -> Mask:
-    """`inner` picks from the columns that `outer` picks."""
-    columns = outer.copy()
-    columns[outer] = inner
-    return columns
 
 
 def _local(cohort: Cohort, name: str) -> tuple[Moments, Integers]:

@@ -9,10 +9,10 @@ from pydantic import Field, StringConstraints
 
 from computations.arrays import Array, Mask
 from computations.catalogue.multivariate import columns, harmonised
-from computations.catalogue.multivariate.columns import among, release_columns, released_moments
+from computations.catalogue.multivariate.columns import release_columns, released_moments
 from computations.catalogue.multivariate.site_effects import Reference, SiteEffects, estimate_site_effects
 from computations.catalogue.statistics.least_squares import least_squares
-from computations.catalogue.statistics.outcomes import Moments
+from computations.catalogue.statistics.outcomes import Moments, among
 from computations.cohort import Cohort
 from computations.contract import computation, site_step
 from computations.design import PooledDesign, design_columns, design_matrix
