@@ -30,11 +30,12 @@ def display_cell(cell: str) -> tuple[str, bool]:
     return (f"{number:,.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}").replace("-", "−"), True
 
 
-def render_step(folder: Path, tables: bool = True) -> str:
-    """One step as an HTML section, styled by STYLESHEET. The portal pages the tables itself."""
+def render_step(folder: Path, tables: bool = True, inserted: str = "") -> str:
+    """One step as an HTML section, styled by STYLESHEET. `inserted` is trusted HTML that precedes the tables."""
     summary = read_summary(folder)
     return TEMPLATES.get_template("step.html").render(
         step=summary,
+        inserted=inserted,
         parameters={name: _setting(value) for name, value in summary.get("parameters", {}).items() if value},
         figures=[figure | {"data": _embedded(folder / figure["file"])} for figure in summary["figures"]],
         flow=_embedded(folder / FLOW) if FLOW in summary["files"] else None,

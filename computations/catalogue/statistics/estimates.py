@@ -16,6 +16,8 @@ from computations.catalogue.statistics.estimate_figures import peaks_table, term
 from computations.layout import Grid, Layout
 from computations.results import Map, Result, Table
 
+_THREADS = 2
+
 
 @dataclass
 class Estimates:
@@ -42,13 +44,14 @@ class Estimates:
 
     @cached_property
     def p(self) -> Array:
-        with ThreadPoolExecutor() as pool:
-            tails = pool.map(stdtr, np.broadcast_to(self.df, self.estimate.shape), -np.abs(self.statistic))
-            return 2 * np.array(list(tails))
+        p = np.copysign(self.statistic, -1)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(stdtr, np.broadcast_to(self.df, p.shape), p, p))  # Each row is its own output.
+        return np.multiply(p, 2, out=p)
 
     @cached_property
     def p_fdr(self) -> Array:
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(_THREADS) as pool:
             return np.array(list(pool.map(false_discovery, self.p)))
 
     @cached_property
@@ -109,7 +112,8 @@ class Estimates:
         return Table("estimates", "Estimates", columns | further)
 
     def map(self, name: str, values: Array, fill: float = 0) -> Map:
-        return Map(name, self.layout, np.where(np.isnan(values), fill, values), self.columns, fill)
+        gaps = np.isnan(values)
+        return Map(name, self.layout, np.where(gaps, fill, values) if gaps.any() else values, self.columns, fill)
 
     def maps_of(self, labels: Sequence[str], quantities: dict[str, Array]) -> list[Map]:
         """LABEL_QUANTITY for arrays of labels × fitted columns. Outside the mask, p is 1 and all else is 0."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array
-from computations.catalogue.statistics.outcomes import Moments
+from computations.catalogue.statistics.moments import Moments
 from computations.design import PooledDesign
 
 ROUNDING = 1e-13

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from computations.arrays import Array, Integers, Mask
+from computations.catalogue.statistics.moments import Moments, read_moments
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
@@ -17,7 +18,10 @@ from computations.layout import Layout
 from computations.opening import pooled_design
 from computations.parameters import Attachment, Parameters, Uses
 from computations.sites import Sites, Thresholds
+from computations.values import bounded
 
+SMALLEST_SQUARES = 1e-26
+"""The secure sum resolves about 1e-34, and would keep too few digits of less than this."""
 WITHHELD = "withheld: it would single out too few people"
 CONSTANT = "not estimable: the same for everyone"
 EXPLAINED = "not estimable: the terms explain it exactly"
@@ -39,73 +43,11 @@ class Outcomes(Parameters):
         return self
 
 
-@dataclass
-class Moments:
-    """Of outcomes Y and a design X, each about its own mean."""
-
-    rows: int
-    mean: Array
-    products: Array
-    """(X − mean)ᵀ(Y − mean)."""
-    squares: Array
-
-    def select(self, columns: Mask) -> "Moments":
-        return Moments(self.rows, self.mean[columns], self.products[:, columns], self.squares[columns])
-
-    @property
-    def varies(self) -> Mask:
-        return np.asarray(self.squares > self.rows * (1e-14 * self.mean) ** 2)
-
-
 def local_moments(cohort: Cohort) -> tuple[Moments, Integers]:
     """This site's moments of the candidate columns, and how many people differ from 0 and from 1."""
     return cohort.cached(
         "moments", lambda: read_moments(cohort, cohort.parameters.outcomes, cohort.recall("candidates"))
     )
-
-
-def read_moments(cohort: Cohort, name: str, candidates: Mask) -> tuple[Moments, Integers]:
-    x = cohort.design()
-    weights = np.column_stack([np.ones(len(x)), x - x.mean(axis=0)])
-    size = int(candidates.sum())
-    sums, squares, shift = np.zeros((weights.shape[1], size)), np.zeros(size), None
-    differing = _Differing(cohort.person, size)
-    for rows, y in cohort.blocks(name, candidates):
-        differing.add(rows, y)
-        shift = y[0].copy() if shift is None else shift
-        y -= shift  # Any of the values is near enough to the mean to keep the squares from cancelling.
-        sums += weights[rows].T @ y
-        squares += np.einsum("ij,ij->j", y, y)
-    offset = sums[0] / len(x)
-    products = sums[1:] - np.outer(weights[:, 1:].sum(axis=0), offset)
-    return Moments(len(x), offset + shift, products, squares - sums[0] * offset), differing.total()
-
-
-class _Differing:
-    """Counts the people who differ from 0 and from 1 in each column. Rows come person by person."""
-
-    def __init__(self, person: Integers, size: int) -> None:
-        self._first_visit = np.diff(person, prepend=-1) != 0
-        self._seen, self._now = np.zeros((2, 2, size), bool)
-        # Adding bytes is several times faster than widening each row, so wide counts are updated seldom.
-        self._recent, self._earlier = np.zeros((2, size), np.uint8), np.zeros((2, size), np.int32)
-
-    def add(self, rows: slice, y: Array) -> None:
-        for row, values in zip(range(rows.start, rows.stop), y, strict=True):
-            now = self._seen if self._first_visit[row] else self._now
-            np.not_equal(values, 0, out=now[0])
-            np.not_equal(values, 1, out=now[1])
-            if now is self._now:
-                now &= ~self._seen
-                self._seen |= now
-            self._recent += now.view(np.uint8)
-            if row % 255 == 254:
-                self.total()
-
-    def total(self) -> Integers:
-        self._earlier += self._recent
-        self._recent[:] = 0
-        return self._earlier
 
 
 @site_step.count("For each outcome, how many people have a value other than 0, and other than 1", once=True)
@@ -149,15 +91,25 @@ def outcome_sums(cohort: Cohort) -> Array:
     return released_moments(cohort).mean * len(cohort)
 
 
-@site_step.sum("Sums of squares of the outcomes, and of their products with the model's terms", once=True)
-def outcome_products(cohort: Cohort, chosen: Mask, mean: Array) -> tuple[Array, Array]:
+@site_step.sum("The sum of squares of each outcome", once=True)
+def outcome_squares(cohort: Cohort, chosen: Mask, mean: Array) -> Array:
+    local = released_moments(cohort, chosen)
+    return np.asarray(local.squares + len(cohort) * (local.mean - mean) ** 2)
+
+
+@site_step.sum("Sums of products of the outcomes with the model's terms", once=True)
+def outcome_products(cohort: Cohort, chosen: Mask, mean: Array, sd: Array) -> Array:
+    """Of standardised values, whose products the number of rows bounds, so that a narrow ring keeps every digit."""
     local, design = released_moments(cohort, chosen), pooled_design(cohort)
-    offset = local.mean - mean
-    products = local.products + np.outer(len(cohort) * (cohort.design().mean(axis=0) - design.mean), offset)
-    return products / design.scale[:, None], local.squares + len(cohort) * offset**2
+    terms = slice(design.has_intercept, None)
+    products = np.outer(len(cohort) * (cohort.design().mean(axis=0) - design.mean)[terms], local.mean - mean)
+    products += local.products[terms]
+    products /= design.scale[terms, None]
+    products /= sd
+    return bounded(products, 2 * design.rows)
 
 
-SITE_STEPS = (outcome_counts, outcome_sums, outcome_products)
+SITE_STEPS = (outcome_counts, outcome_sums, outcome_squares, outcome_products)
 
 
 @dataclass
@@ -196,12 +148,19 @@ async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
         chosen = mean > parameters.mask_threshold
     if not chosen.any() and not layout.names:
         raise BadInput(f"{parameters.outcomes}: no voxel is left to analyse; check mask and mask_threshold")
-    products, squares = await sites.sum(outcome_products, chosen, mean[chosen])
-    moments = Moments(sites.rows, mean[chosen], products * design.scale[:, None], squares)
+    squares = await sites.sum(outcome_squares, chosen, mean[chosen])
+    tiny = (squares > sites.rows * (1e-14 * mean[chosen]) ** 2) & (squares < SMALLEST_SQUARES)
+    squares[tiny] = 0
+    moments = Moments(sites.rows, mean[chosen], np.zeros((len(design.columns), len(squares))), squares)
+    sd = np.sqrt(np.where(moments.varies, squares, np.inf) / sites.rows)
+    terms = slice(design.has_intercept, None)
+    moments.products[terms] = await sites.sum(outcome_products, chosen, moments.mean, sd)
+    moments.products[terms] *= np.outer(design.scale[terms], np.where(moments.varies, sd, 0))
     columns = among(released, chosen)
     notes = {
         WITHHELD: candidates & ~released & ~incomplete,
         "not estimable: some values are not numbers": incomplete,
-        CONSTANT: among(columns, ~moments.varies),
+        CONSTANT: among(columns, ~moments.varies & ~tiny),
+        "not estimable: its values vary too little to be summed; use smaller units": among(columns, tiny),
     }
     return PooledOutcomes(layout, columns, chosen, moments, notes, background)

@@ -5,7 +5,8 @@ import numpy as np
 from computations.arrays import Array, Mask
 from computations.catalogue.statistics.estimates import Estimates
 from computations.catalogue.statistics.least_squares import Fit, least_squares, residual_squares
-from computations.catalogue.statistics.outcomes import CONSTANT, Moments, among, released_moments
+from computations.catalogue.statistics.moments import Moments
+from computations.catalogue.statistics.outcomes import CONSTANT, among, released_moments
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.design import PooledDesign
