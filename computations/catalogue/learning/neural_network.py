@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from computations.arrays import Array
-from computations.catalogue.learning import normalisation
+from computations.catalogue.learning import normalisation, private_training
 from computations.catalogue.learning.evaluation import (
     Classifier,
     count_classes,
@@ -20,8 +20,6 @@ from computations.catalogue.learning.inputs import NetworkInput, flat_weights
 from computations.catalogue.learning.learner import Network, initial_weights, parts_of
 from computations.catalogue.learning.normalisation import Scaling, pool_moments
 from computations.catalogue.learning.private_training import (
-    PRIVATE_STEPS,
-    SCALING_SHARE,
     evaluate_privately,
     scale_privately,
     train_privately,
@@ -94,7 +92,7 @@ def keep_predictions(cohort: Cohort, weights: Array) -> None:
 
 def _site_steps(parameters: NeuralNetwork) -> list[SiteStep[..., Any]]:
     if parameters.is_private:
-        return [*PRIVATE_STEPS, keep_predictions]
+        return [*private_training.SITE_STEPS, keep_predictions]
     training = training_steps(parameters.schedule)
     return [*training, *normalisation.SITE_STEPS, *evaluation_steps(parameters), keep_predictions]
 
@@ -104,7 +102,7 @@ def _site_steps(parameters: NeuralNetwork) -> list[SiteStep[..., Any]]:
     title="Neural network",
     site_steps=_site_steps,
     max_rounds=lambda parameters: (
-        10 + (parameters.schedule.epochs if parameters.is_private else parameters.schedule.max_rounds)
+        12 + (parameters.schedule.epochs if parameters.is_private else parameters.schedule.max_rounds)
     ),
     large_model=True,
     depends_on_sites=lambda parameters: parameters.trains_locally,
@@ -115,8 +113,8 @@ async def neural_network(sites: Sites, parameters: NeuralNetwork) -> Result:
     shapes = parameters.shapes(layout, len(levels))
     start = initial_weights(shapes, sites.rng("weights", parameters.seed))
     if parameters.is_private:
-        people, scaling = await scale_privately(sites, parameters)
-        trained = await train_privately(sites, parameters, shapes, start, people, 1 - SCALING_SHARE)
+        scaling, people, share = await scale_privately(sites, parameters)
+        trained = await train_privately(sites, parameters, shapes, start, people, share)
         result = await evaluate_privately(sites, parameters, trained.weights)
         result.privacy = stated_privacy(parameters)
         training = (

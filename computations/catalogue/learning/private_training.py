@@ -16,14 +16,14 @@ from computations.catalogue.learning.normalisation import Scaling, adopt_scaling
 from computations.catalogue.learning.scores import auc, binary_confusion, macro_f1, score_histogram
 from computations.catalogue.learning.shards import held_out
 from computations.catalogue.learning.training import Trained
+from computations.catalogue.privacy import scaling
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.private import middle_and_reach, noise_sd, visit_weights
 from computations.results import Result
 from computations.sites import Sites, State
-from computations.values import Among, noised, noised_total
+from computations.values import noised_total
 
-SCALING_SHARE = 0.02
 _BINS, _REACH = 8, 2.0
 """Few bins, since each gets noise."""
 
@@ -34,7 +34,7 @@ def noisy_gradient(cohort: Cohort, weights: Array, share: float) -> Array:
     total = np.zeros(weights.size)
     if len(rows):
         total = parameters.learner(cohort).clipped_gradient(weights, rows, parameters.clip, visit_weights(cohort)[rows])
-    return noised_total(total, parameters.clip, share, "training" if parameters.holdout else "everyone")
+    return noised_total(total, parameters.clip, share, "training")
 
 
 async def train_privately(
@@ -84,17 +84,20 @@ async def evaluate_privately(sites: Sites, parameters: Classifier, weights: Arra
     return Result(metrics=metrics, warnings=[warning])
 
 
-@site_step.sum("How many people train, with noise", once=True)
-def noisy_people(cohort: Cohort) -> Array:
-    among: Among = "training" if cohort.parameters.holdout else "everyone"
-    return noised(visit_weights(cohort)[~held_out(cohort)], 1, SCALING_SHARE, among)
+async def scale_privately(sites: Sites, parameters: Any) -> tuple[Scaling, float, float]:
+    """The scaling, about how many people train, and the share of the budget that is left.
+
+    Images are too wide to be located at a useful price, so their bounds alone scale them.
+    """
+    layout, (middle, reach) = sites.layouts[parameters.features], middle_and_reach(sites.variables[parameters.features])
+    size = math.prod(parameters.coarse_shape(layout))
+    if layout.grid:
+        people, spent = max(float(await sites.sum(scaling.training_people)), 1), scaling.COUNT
+        centre, scale = np.zeros(size), np.ones(size)
+    else:
+        found = await scaling.private_scaling(sites, parameters)
+        people, spent, centre, scale = found.people, found.spent, found.centre, found.scale / math.sqrt(size)
+    return await Scaling(middle + reach * centre, 1 / (reach * scale)).share(sites), people, 1 - spent
 
 
-async def scale_privately(sites: Sites, parameters: Any) -> tuple[float, Scaling]:
-    middle, reach = middle_and_reach(sites.variables[parameters.features])
-    ones = np.ones(math.prod(parameters.coarse_shape(sites.layouts[parameters.features])))
-    people = max(float(await sites.sum(noisy_people)), 1)
-    return people, await Scaling(middle * ones, ones / reach).share(sites)
-
-
-PRIVATE_STEPS = (noisy_people, adopt_scaling, noisy_gradient, noisy_scores)
+SITE_STEPS = (*scaling.SITE_STEPS, adopt_scaling, noisy_gradient, noisy_scores)

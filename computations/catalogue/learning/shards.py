@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from computations.arrays import Integers, Mask
 from computations.cohort import Cohort
 from computations.contract import site_step
+from computations.opening import held_out_rows
 from computations.sites import Sites
 
 BUCKETS = 1024
@@ -35,8 +36,8 @@ _SHARDED = (Role.LABELLED, Role.PSEUDO_LABELLED)
 
 
 def held_out(cohort: Cohort) -> Mask:
-    holdout, seed = cohort.parameters.holdout, cohort.parameters.seed
-    return cohort.cached("held_out", lambda: cohort.held_out(holdout, seed) if holdout else np.zeros(len(cohort), bool))
+    held = held_out_rows(cohort)
+    return np.zeros(len(cohort), bool) if held is None else held
 
 
 def roles(cohort: Cohort) -> Integers:

@@ -73,6 +73,9 @@ class Backbone:
 
         def convolve(x: torch.Tensor, name: str, stride: int) -> torch.Tensor:
             kernel, bias = layers[name]
+            if kernel.shape[-1] == 1 and stride > 1:
+                # The same numbers, without oneDNN's strided 1×1 gradient, which crashes on few channels in torch 2.13.
+                x, stride = x[:, :, ::stride, ::stride].contiguous(memory_format=torch.channels_last), 1
             return functional.conv2d(x, kernel, bias, stride, kernel.shape[-1] // 2)
 
         x = convolve(x.to(self.dtype, memory_format=torch.channels_last), "embedder.embedder", 2)

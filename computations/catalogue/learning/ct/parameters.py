@@ -68,7 +68,7 @@ class CtClassifier(Classifier):
     def default_schedule(self) -> Schedule:
         if self.is_baseline:
             return Schedule(epochs=20, batch=5, learning_rate=1e-4, weight_decay=0, patience=5, strategy="fedavg")
-        return Schedule(epochs=30, batch=32, learning_rate=1e-3, weight_decay=0.01, patience=0)
+        return Schedule(epochs=20, batch=32, learning_rate=1e-3, weight_decay=0.1, patience=0)
 
     @property
     def tuning_schedule(self) -> Schedule:

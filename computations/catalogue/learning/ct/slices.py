@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 
 from computations.arrays import Integers, Mask
 from computations.cohort import Volume
@@ -17,7 +18,9 @@ MAX_LENGTH = 700
 _AIR_BELOW = 0.5  # −400 HU, so that ground-glass opacities count as lung.
 _THUMBNAIL = 64
 _LEAST_LUNG = 0.02
+_ENCLOSED = 0.8
 _MARGIN = 0.08
+_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 Pictures = NDArray[np.uint8]
 
 
@@ -61,13 +64,19 @@ def every_slice(volume: Volume) -> Slices:
 
 
 def lung_mask(pictures: NDArray[np.float32]) -> Mask:
-    """Air with tissue on all four sides. Unlike a flood fill, it survives a lung that touches the picture's edge."""
+    """Thick pockets of air with tissue on all four sides of nearly every point.
+
+    Unlike a flood fill from the edge, that keeps a lung which a tight field of view has cut open.
+    """
     tissue = pictures >= _AIR_BELOW
-    lung = ~tissue
+    enclosed = ~tissue
     for axis in (1, 2):
         before = np.cumsum(tissue, axis, dtype=np.int16)
-        lung &= (before > 0) & (before < before.take([-1], axis))
-    return lung
+        enclosed &= (before > 0) & (before < before.take([-1], axis))
+    pockets, _ = ndimage.label(~tissue, _IN_PLANE)
+    sizes = np.bincount(pockets.ravel())
+    thick = np.bincount(pockets[ndimage.binary_erosion(enclosed, _IN_PLANE, 2)], minlength=sizes.size) > 0
+    return (thick & (np.bincount(pockets[enclosed], minlength=sizes.size) >= _ENCLOSED * sizes))[pockets]
 
 
 def _extent(profile: Integers, step: int, size: int) -> slice:
@@ -90,5 +99,7 @@ def lung_slices(volume: Volume, count: int) -> Slices:
         positions = np.unique(np.searchsorted(np.cumsum(area), (np.arange(count) + 0.5) / count * area.sum()))
     if not found:
         return Slices(_pictures(volume, positions), positions, (*volume.warnings, "No lungs were found to crop to."))
-    box = _extent(lung.sum(axis=(0, 2)), step, height), _extent(lung.sum(axis=(0, 1)), step, width)
+    # A lung that is consolidated throughout holds no air, so the crop is mirrored about the midline.
+    across = lung.sum(axis=(0, 1))
+    box = _extent(lung.sum(axis=(0, 2)), step, height), _extent(across + across[::-1], step, width)
     return Slices(_pictures(volume, positions, box), positions, volume.warnings)
