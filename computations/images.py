@@ -1,6 +1,7 @@
 """Images on a study's grid: subjects' images, masks and atlases in, maps out."""
 
 import itertools
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -105,10 +106,22 @@ def read_mask(path: Path, label: str, layout: Layout) -> Mask:
 
 
 def write_volume(path: Path, data: NDArray[Any], affine: Array, repetition_time: float | None = None) -> None:
-    image = nib.Nifti1Image(data.astype(np.uint8) if data.dtype == bool else data, affine)
+    data = data.astype(np.uint8) if data.dtype == bool else data.astype(data.dtype.newbyteorder("="), copy=False)
+    header = _header(data.shape, data.dtype, np.asarray(affine, float).tobytes(), repetition_time)
+    path.write_bytes(igzip.compress(header + data.tobytes("F"), compresslevel=1, mtime=0))
+
+
+@lru_cache(maxsize=16)
+def _header(shape: tuple[int, ...], dtype: np.dtype[Any], affine: bytes, repetition_time: float | None) -> bytes:
+    """Building a header takes nibabel longer than compressing a small image."""
+    image = nib.Nifti1Image(
+        np.broadcast_to(np.zeros((), dtype), shape), np.frombuffer(affine).reshape(4, 4), dtype=dtype
+    )
     image.header.set_xyzt_units("mm", "sec" if repetition_time else None)
     image.header["pixdim"][4] = repetition_time or 1
-    path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    image.header.set_data_offset(352)
+    image.header.set_slope_inter(1, 0)
+    return bytes(image.header.binaryblock) + bytes(4)
 
 
 def write_map(stem: Path, one: Map) -> Path:

@@ -1,5 +1,6 @@
 """From the columns of tables to a study's numbers, features and categories."""
 
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -62,8 +63,6 @@ class Joined:
 
 def likely_codes(values: Array, codes: Sequence[float] = CODES) -> list[float]:
     """Those of the usual codes for a missing value that lie far from every other value of a column."""
-    if not len(values) or (np.fmin.reduce(values) not in codes and np.fmax.reduce(values) not in codes):
-        return []
     distinct = np.unique(values[~np.isnan(values)])
     found, others = distinct[np.isin(distinct, codes)].tolist(), distinct[~np.isin(distinct, codes)]
     if len(others) < 3:
@@ -81,72 +80,78 @@ class Columns:
     supply: Supply
     missing: tuple[str, ...]
     measured: tuple[float, ...]
-    barred: Callable[[str], Mask]
-    """The subjects who are excluded from a column."""
+    barred: Callable[[str], Mask | None]
+    """The subjects who are excluded from a column, if any are."""
     first_wins: bool
 
     def supplied(self, name: str) -> Supplied:
         if self.variable.type == "category":
             return Categories(self._agreed(self.supply.column or name, self._codes))
         if self.variable.type == "number":
-            column = self._agreed(self.supply.column or name, self._numbers)
-            return Numbers(column[:, None], Layout(names=(name,), keys=(name,)))
+            return Numbers(self._features([self.supply.column or name]), Layout(names=(name,), keys=(name,)))
         wanted = self.variable.columns
         held = [
             one.table.columns[column]
             for one in (self.joined if not wanted or any(map(is_pattern, wanted)) else ())
-            for column in one.value_columns
-            if one.table.is_numeric(column, self.missing)
+            for column in one.table.numeric(one.value_columns, self.missing)
         ]
         names = choose(held, wanted, self.joined[0].table.label)
-        values = np.empty((len(self.joined[0].rows), len(names)), order="F")
-        for target, feature in zip(values.T, names, strict=True):
-            target[:] = self._agreed(feature, self._numbers)
-        return Numbers(values, Layout(names=tuple(names), keys=keys_of(names)))
+        return Numbers(self._features(names), Layout(names=tuple(names), keys=keys_of(names)))
 
-    def _agreed(self, name: str, read: Callable[[Table, int, Integers], np.ndarray]) -> np.ndarray:
+    def _features(self, names: Sequence[str]) -> Array:
+        if len(self.joined) == 1:
+            return self._numbers(self.joined[0], names)
+        values = np.empty((len(self.joined[0].rows), len(names)))
+        holders = np.array([[one.table.has(name) for name in names] for one in self.joined])
+        for one, own in zip(self.joined, holders & (holders.sum(axis=0) == 1), strict=True):
+            values[:, own] = self._numbers(one, list(itertools.compress(names, own)))
+        for position in np.flatnonzero(holders.sum(axis=0) != 1):
+            values[:, position] = self._agreed(names[position], lambda one, name: self._numbers(one, [name])[:, 0])
+        return values
+
+    def _agreed(self, name: str, read: Callable[[Joined, str], np.ndarray]) -> np.ndarray:
         """A column for every subject. Tables may share one, as both hemispheres' share eTIV, if they agree."""
         first, *others = [one for one in self.joined if one.table.has(name)] or self.joined[:1]
-
-        def values(one: Joined) -> np.ndarray:
-            column = one.table.find(name)
-            return read(one.table, column, np.where(self.barred(one.table.columns[column]), -1, one.rows))
-
-        found = values(first)
+        found = read(first, name)
         for other in () if self.first_wins else others:
-            again = values(other)
-            for subject in np.flatnonzero(
-                (first.rows >= 0) & (other.rows >= 0) & (abs(found - again) > 1e-5 * abs(found))
-            ):
+            again = read(other, name)
+            differs = (first.rows >= 0) & (other.rows >= 0) & (abs(found - again) > 1e-5 * abs(found))
+            for subject in np.flatnonzero(differs):
                 places = (one.table.place(one.rows[subject], one.table.find(name)) for one in (first, other))
                 raise BadInput(f"{' differs from '.join(places)}. Map one of the tables", code="ambiguous")
             found = np.where((first.rows < 0) & (other.rows >= 0), again, found)
         return found
 
-    def _numbers(self, table: Table, column: int, rows: Integers) -> Array:
-        parsed, faults = table.parse(column, self.missing)
-        for row in sorted(faults.keys() & set(rows.tolist())) if faults else ():
-            raise faults[row]
-        raw = np.append(parsed, np.nan)[rows]
-        values = raw * self.supply.multiply_by / self.supply.divide_by
-        if not {"multiply_by", "divide_by"} & self.supply.model_dump(exclude_defaults=True).keys():
-            values *= units.factor(table.notes(column).unit, self.variable.unit)
-        if self.variable.valid:
-            values[(values < self.variable.valid[0]) | (values > self.variable.valid[1])] = np.nan
-        # A code that a valid range removes is settled; one that the range lets through is not.
-        kept = np.where(np.isnan(values), np.nan, raw)
-        for code in likely_codes(
-            kept, (*CODES, 99) if self.variable.type == "number" and not self.variable.valid else CODES
-        ):
-            if code not in self.measured and table.is_typed:
-                raise BadInput(
-                    f"{code:g} in {table.place(rows[np.argmax(kept == code)], column)} looks like a code for a missing "
-                    f"value. List it under missing, or under measured if it is a measurement",
-                    code="missing-code",
-                )
-        return values
+    def _numbers(self, one: Joined, names: Sequence[str]) -> Array:
+        table, columns = one.table, list(map(one.table.find, names))
+        barred = {column: mask for column in columns if (mask := self.barred(table.columns[column])) is not None}
+        values = table.numbers(columns, self.missing, one.rows, barred)
+        multiply_by, divide_by = np.array(self.supply.multiply_by), self.supply.divide_by
+        if multiply_by == divide_by == 1 and self.variable.unit and table.sidecar:
+            multiply_by = np.array([units.factor(table.notes(column).unit, self.variable.unit) for column in columns])
+        converted = values if (multiply_by == 1).all() and divide_by == 1 else values * multiply_by / divide_by
+        if valid := self.variable.valid:
+            outside = (converted < valid[0]) | (converted > valid[1])
+            values[outside] = converted[outside] = np.nan
+        if table.is_typed and values.size:
+            self._refuse_codes(one, columns, values)
+        return converted
 
-    def _codes(self, table: Table, column: int, rows: Integers) -> Integers:
+    def _refuse_codes(self, one: Joined, columns: Sequence[int], values: Array) -> None:
+        # 99 is too often a measurement among features, and a range that admits it has said that it is one.
+        suspects = (*CODES, 99) if self.variable.type == "number" and not self.variable.valid else CODES
+        extremes = [np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)]
+        for position in np.flatnonzero(np.isin(extremes, suspects).any(axis=0)):
+            for code in sorted(set(likely_codes(values[:, position], suspects)) - set(self.measured)):
+                place = one.table.place(one.rows[values[:, position] == code].min(), columns[position])
+                remedy = "List it under missing, or under measured if it is a measurement"
+                raise BadInput(
+                    f"{code:g} in {place} looks like a code for a missing value. {remedy}", code="missing-code"
+                )
+
+    def _codes(self, one: Joined, name: str) -> Integers:
+        table, column = one.table, one.table.find(name)
+        rows = one.rows if (barred := self.barred(table.columns[column])) is None else np.where(barred, -1, one.rows)
         code = {level_key(level): index for index, level in enumerate(self.variable.levels)}
         for value, level in self.supply.levels.items():
             if self.variable.code(level) < 0:

@@ -58,6 +58,9 @@ class Exclusions:
             for pattern in entry.columns:
                 self._by_pattern[pattern] |= keys
 
+    def concern(self, name: str) -> bool:
+        return bool(self._by_pattern) and any(matches(name, pattern) for pattern in self._by_pattern)
+
     def barred(self, subjects: Sequence[str], *names: str) -> Mask:
         """The subjects who are excluded from any of these columns, sources or variables."""
         groups = [keys for pattern, keys in self._by_pattern.items() if any(matches(n, pattern) for n in names)]

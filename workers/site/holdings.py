@@ -1,6 +1,7 @@
 """A dataset, opened: its subjects, and its sources joined to them by key."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -157,12 +158,13 @@ class Holdings:
             return self.genotyped(source).without(barred)
         if variable.atlas or variable.type in ("image", "scan", "timeseries"):
             return of_files(variable, self.located(source).without(barred), attachment)
+        joined = self.joined(supply.source)
         return Columns(
-            self.joined(supply.source),
+            [replace(one, rows=np.where(barred, -1, one.rows)) for one in joined],
             variable,
             supply,
             (*self.dataset.missing, *supply.missing),
             (*self.dataset.measured, *supply.measured),
-            lambda column: barred | self.exclusions.barred(self.subjects, column),
+            lambda column: self.exclusions.barred(self.subjects, column) if self.exclusions.concern(column) else None,
             first_wins=supply.source == SUBJECTS,
         ).supplied(name)

@@ -66,12 +66,16 @@ class Numbers(Supplied):
         return self._layout
 
     def present(self, agreed: Layout) -> Mask:
-        return np.asarray(~np.isnan(self._values.T)[positions_in(self._layout, agreed)].any(axis=0))
+        gaps = np.isnan(self._values)
+        narrower = agreed.keys and len(agreed.keys) < len(self._layout.keys)
+        return np.asarray(~(gaps[:, positions_in(self._layout, agreed)] if narrower else gaps).any(axis=1))
 
     def blocks(self, rows: Integers, agreed: Layout, columns: Mask | None) -> Iterator[tuple[slice, Array]]:
         positions = positions_in(self._layout, agreed, columns)
-        for part in parts(len(rows), len(positions)):
-            yield part, np.ascontiguousarray(self._values.T[np.ix_(positions, rows[part])].T)
+        whole = np.array_equal(positions, np.arange(self._values.shape[1]))
+        for part in parts(len(rows), self._values.shape[1]):
+            block = self._values[rows[part]]
+            yield part, block if whole else block.take(positions, axis=1)
 
 
 class Genotyped(Supplied):
@@ -107,10 +111,11 @@ def of_files(variable: Variable, located: Located, attachment: Callable[[str], P
 
 def positions_in(own: Layout, agreed: Layout, columns: Mask | None = None) -> Integers:
     """Where the agreed columns lie among a site's own."""
-    position = {key: index for index, key in enumerate(own.keys)}
-    return np.array([position[key] for key in agreed.keys or own.keys], int)[
-        slice(None) if columns is None else columns
-    ]
+    positions = np.arange(len(own.keys))
+    if agreed.keys and agreed.keys != own.keys:
+        position = {key: index for index, key in enumerate(own.keys)}
+        positions = np.array([position[key] for key in agreed.keys], int)
+    return positions if columns is None else positions[columns]
 
 
 def parts(rows: int, width: int) -> Iterator[slice]:

@@ -4,60 +4,69 @@ import csv
 import io
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 from isal import igzip
 
 from computations.damage import require_within
 
-MAX_BYTES = 4 * 2**30
-MAX_PACKED_BYTES = 2**28
+MAX_BYTES = 2**28
 HEAD = 60
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 Row = tuple[int, list[str]]
 """The number of a line, and its cells."""
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     require_within(path.stat().st_size, limit, path, "bytes")
-    if path.suffix.lower() == ".gz":
-        with igzip.open(path) as file:
-            content = file.read(min(limit, MAX_PACKED_BYTES) + 1)
-        require_within(len(content), min(limit, MAX_PACKED_BYTES), path, "bytes or more when unpacked")
-    else:
-        content = path.read_bytes()
+    if path.suffix.lower() != ".gz":
+        return str(decode(path.read_bytes()))
+    with igzip.open(path) as file:
+        content = file.read(limit + 1)
+    require_within(len(content), limit, path, "bytes or more when unpacked")
+    return str(decode(content))
+
+
+def decode(content: bytes) -> CharsetMatch:
     text = from_bytes(content, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=math.inf).best()
     if text is None or "\0" in str(text):
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
-    return str(text)
+        raise ValueError("it is not plain text in UTF-8, UTF-16 or Windows-1252")
+    return text
+
+
+def first_lines(text: str, count: int) -> list[str]:
+    return [line[0] for line in itertools.islice(_LINE.finditer(text), count)]
 
 
 def find_delimiter(text: str) -> str:
     """The one that splits most of the first lines into the same number of cells."""
-    head = list(itertools.islice(filter(str.strip, io.StringIO(text[: 2**22], newline="")), HEAD))
-
-    if not head:
-        return "\t"
-
-    def agreement(delimiter: str) -> float:
-        widths = [len(cells) for cells in _split(head, delimiter, strict=False)]
-        width, count = Counter(widths).most_common(1)[0]
-        if delimiter == " " and (count < 0.8 * len(widths) or (width - widths[0] > 1 and widths[1:2] != [width])):
-            return 0
-        return (count / len(widths)) * (width > 1)
-
-    scores = {delimiter: agreement(delimiter) for delimiter in "\t;|, "}
+    head = [line for line in first_lines(text, HEAD) if line.strip()]
+    scores = {}
     # Commas and spaces also stand within cells, so they win only where the others clearly fail.
-    best = next((d for d, score in scores.items() if score > 0.75), max(scores, key=scores.__getitem__))
-    return best if scores[best] else "\t"
+    for delimiter in "\t;|, ":
+        if any(delimiter in line for line in head):
+            widths = [len(cells) for cells in _split(head, delimiter)]
+            width, count = Counter(widths).most_common(1)[0]
+            scores[delimiter] = count / len(widths) * (width > 1)
+            if scores[delimiter] > 0.75:
+                return delimiter
+    scores.pop(" ", None)
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else "\t"
 
 
-def _split(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
+def usual_mark(delimiter: str) -> str:
+    """Semicolons come with decimal commas often enough that neither mark can be assumed."""
+    return "" if delimiter == ";" else "."
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     if delimiter == " ":
         lines = (" ".join(line.split()) for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def split_rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -67,7 +76,7 @@ def split_rows(text: str, delimiter: str) -> Iterator[Row]:
         # Tab-separated files are seldom quoted, and a lone quote would swallow the rows after it.
         rows: Iterator[list[str]] = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
     else:
-        rows = _split(lines, delimiter, strict=False)
+        rows = _split(lines, delimiter)
     for number, row in enumerate(rows, 1):
-        if any(cells := [cell.strip() for cell in row]):
+        if any(cells := list(map(str.strip, row))):
             yield number, cells

@@ -12,10 +12,11 @@ import numpy as np
 from computations.arrays import Array
 from computations.damage import reading
 from computations.errors import BadInput
-from workers.site.readers.delimited import find_delimiter, read_text, split_rows
+from workers.site.readers.delimited import find_delimiter, read_text, split_rows, usual_mark
+from workers.site.readers.matrix_tables import MatrixTable
 from workers.site.readers.numerals import NO_VALUE, is_numeral
 from workers.site.readers.regions import column_key
-from workers.site.readers.tables import Table, table_of
+from workers.site.readers.tables import table_of
 
 MAX_BYTES = 2**24
 _CORTEX = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume", "MeanCurv": "meancurv"}
@@ -100,7 +101,7 @@ def _listed(text: str, label: str) -> Measures:
     rows = list(split_rows(text, delimiter))
     if rows and len(first := rows[0][1]) == 2 and is_numeral(first[1]) and ":" not in first[0]:
         rows.insert(0, (0, ["measure", "value"]))
-    table = table_of(rows, label, "" if delimiter == ";" else ".", None, whole=False)
+    table = table_of(rows, label, usual_mark(delimiter), None, whole=False)
     columns = [column for column in range(len(table.columns)) if table.is_numeric(column)]
     if len(table) == 1 and len(columns) > 1:
         return [(table.columns[c], table.numbers([c]).item()) for c in columns if c or ":" not in table.columns[c]]
@@ -109,7 +110,7 @@ def _listed(text: str, label: str) -> Measures:
     return list(zip(table.cells(0), table.numbers([1])[:, 0].tolist(), strict=True))
 
 
-class MeasureTable(Table):
+class MeasureTable(MatrixTable):
     """One row for each subject's files. A region that a subject's files lack is missing."""
 
     is_typed = False
@@ -127,27 +128,19 @@ class MeasureTable(Table):
                         columns.append(name)
                 known[names] = np.array([position[column_key(name)] for name in names])
             rows.append((known[names], np.array(values)))
-        super().__init__(label, columns, (), range(1, len(files) + 1))
-        self._files, self._values = files, np.full((len(files), len(columns)), np.nan)
+        super().__init__(label, columns, (), range(1, len(files) + 1), decimal=".")
+        self._files, self.matrix = files, np.full((len(files), len(columns)), np.nan)
         self._clashes: dict[int, dict[int, BadInput]] = {}
         for row, (places, numbers) in enumerate(rows):
-            self._values[row, places] = numbers
+            self.matrix[row, places] = numbers
             # Files repeat totals such as eTIV. Two atlases that give one region two values are a clash.
-            for column in places[np.abs(self._values[row, places] - numbers) > 1e-6 * np.abs(numbers)]:
+            for column in places[np.abs(self.matrix[row, places] - numbers) > 1e-6 * np.abs(numbers)]:
                 message = f"{self.place(row, column)} stands twice, with two values. Map the files separately"
                 self._clashes.setdefault(int(column), {})[row] = BadInput(message, code="ambiguous")
-
-    def cells(self, column: int, limit: int | None = None) -> Sequence[str]:
-        return [str(value) for value in self._values[:limit, column].tolist()]
+        self.slots, self.odd = np.arange(len(columns)), {column: {} for column in self._clashes}
 
     def place(self, row: int, column: int) -> str:
         return f'"{self.columns[column]}" of {" and ".join(map(str, self._files[row]))}'
 
-    def is_numeric(self, column: int, missing: Collection[str] = ()) -> bool:
-        return True
-
     def parse(self, column: int, missing: Collection[str] = ()) -> tuple[Array, dict[int, BadInput]]:
         return super().parse(column, missing)[0], self._clashes.get(column, {})
-
-    def _plain(self, column: int) -> Array:
-        return self._values[:, column].copy()

@@ -72,5 +72,5 @@ def to_number(cell: str, is_decimal: dict[str, bool]) -> float:
 
 
 def is_numeral(cell: str) -> bool:
-    cell = cell.translate(_NARROW)
+    cell = cell if cell.isascii() else cell.translate(_NARROW)
     return bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))

@@ -40,6 +40,7 @@ _REWRITTEN = [
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])_(?=\w)|(?<=\d)_(?=[^\W\d])")
 
 
+@lru_cache(maxsize=2**16)
 def plain_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
@@ -64,14 +65,16 @@ def is_pattern(name: str) -> bool:
 
 
 def matches(name: str, pattern: str) -> bool:
-    return any(fnmatchcase(key(name), key(pattern).replace("[", "[[]")) for key in (_in_words, plain_key))
+    return pattern == "*" or any(
+        fnmatchcase(key(name), key(pattern).replace("[", "[[]")) for key in (_in_words, plain_key)
+    )
 
 
 def keys_of(names: Sequence[str]) -> tuple[str, ...]:
     """A key for each name. Where two names would share one, as ICV and eTIV might, the later keeps its own."""
     keys: dict[str, None] = {}
     for name in names:
-        keys[f"={name}" if column_key(name) in keys else column_key(name)] = None
+        keys[f"={name}" if (key := column_key(name)) in keys else key] = None
     return tuple(keys)
 
 
@@ -84,5 +87,5 @@ def choose(held: Sequence[str], wanted: Sequence[str], label: object) -> list[st
         if not found:
             raise BadInput(f'no numeric column of {label} matches "{pattern}"', code="unknown-column")
         for name in found:
-            names.setdefault(column_key(name) if column_key(name) in named else plain_key(name), name)
+            names.setdefault(column_key(name) if named and column_key(name) in named else plain_key(name), name)
     return list(names.values())

@@ -8,7 +8,7 @@ import numpy as np
 from computations.arrays import Array
 from computations.damage import reading, require_within
 from computations.errors import BadInput
-from workers.site.readers.delimited import Row, find_delimiter, read_text, split_rows
+from workers.site.readers.delimited import Row, find_delimiter, read_text, split_rows, usual_mark
 from workers.site.readers.headers import find_header, is_units
 from workers.site.readers.numerals import ALWAYS_MISSING, is_numeral
 from workers.site.readers.tables import Table
@@ -63,7 +63,7 @@ def _read_text(path: Path, decimal: str | None) -> tuple[list[str], Array]:
             raise ValueError(f"row {line} has {len(cells)} cells, but the first has {width}")
     cells_of = list(zip(*(cells for _, cells in rows), strict=False))[:width]
     labels = names or [str(column + 1) for column in range(width)]
-    table = Table(str(path), labels, cells_of, [line for line, _ in rows], "" if delimiter == ";" else ".", decimal)
+    table = Table(str(path), labels, cells_of, [line for line, _ in rows], usual_mark(delimiter), decimal)
     kept = [
         column for column, name in enumerate(labels) if name.casefold() not in _NOT_REGIONS and any(cells_of[column])
     ]

@@ -3,22 +3,22 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from computations.arrays import Array, Mask
+from computations.arrays import Array, Integers, Mask
 from computations.damage import reading, require_within
 from computations.errors import BadInput
 from computations.sidecars import read_json
 from computations.variables import level_key
 from workers.site.readers import workbook
-from workers.site.readers.delimited import Row, find_delimiter, read_text, split_rows
+from workers.site.readers.delimited import MAX_BYTES, Row, find_delimiter, read_text, split_rows, usual_mark
 from workers.site.readers.headers import count_footers, find_header, is_units
 from workers.site.readers.numerals import (
     ALWAYS_MISSING,
@@ -31,9 +31,10 @@ from workers.site.readers.numerals import (
 )
 from workers.site.readers.regions import column_key, plain_key
 
-LARGE = 2**21
-"""From this many characters on, loading Arrow's parser pays."""
+LARGE = 2**20
+"""From this many bytes on, loading Arrow's parser pays."""
 MAX_COLUMNS = 1_000_000
+MAX_ROWS = 5_000_000
 SAMPLE = 200
 
 
@@ -63,7 +64,7 @@ class Table:
         decimal: str | None = None,
     ) -> None:
         self.label, self.columns, self.lines = label, list(columns), lines
-        self._cells, self._usual, self._decimal = cells, usual, decimal
+        self._cells, self.usual, self.decimal = cells, usual, decimal
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -93,10 +94,7 @@ class Table:
 
     @cached_property
     def _by_key(self) -> dict[str, list[int]]:
-        positions = defaultdict(list)
-        for position, name in enumerate(self.columns):
-            positions[column_key(name)].append(position)
-        return dict(positions)
+        return _positions(tuple(self.columns))
 
     def has(self, name: str) -> bool:
         return column_key(name) in self._by_key
@@ -106,8 +104,9 @@ class Table:
         if not found:
             listed = ", ".join(self.columns[:20]) + ", …" * (len(self.columns) > 20)
             raise BadInput(f'{self.label} has no column "{name}"; it has {listed}', code="unknown-column")
-        if len(found) > 1:
-            found = [position for position in found if plain_key(self.columns[position]) == plain_key(name)] or found
+        if len(found) == 1:
+            return found[0]
+        found = [position for position in found if plain_key(self.columns[position]) == plain_key(name)] or found
         if any(self.cells(other) != self.cells(found[0]) for other in found[1:]):
             both = " and ".join(f'"{self.columns[position]}" (column {position + 1})' for position in found[:2])
             raise BadInput(f'"{name}" could be {both} of {self.label}. Rename one of them', code="ambiguous")
@@ -134,21 +133,42 @@ class Table:
         absent = NO_VALUE | {level_key(code) for code in missing}
         if not self.columns[column]:
             return False
-        if all(map(is_numeral, first := self.cells(column, 20))) and not absent.intersection(first):
+        if all(map(is_numeral, first := self.cells(column, 5))) and absent.isdisjoint(first):
             return True
         given = (cell for cell in self.cells(column) if level_key(cell) not in absent)
         sample = list(itertools.islice(given, SAMPLE))
         return 2 * sum(map(is_numeral, sample)) > len(sample)
 
-    def numbers(self, columns: Sequence[int], missing: Collection[str] = (), used: Mask | None = None) -> Array:
-        """Rows × columns, with NaN where a value is missing. Only the rows `used` must hold numbers."""
-        values = np.empty((len(self), len(columns)), order="F")
-        for target, column in zip(values.T, columns, strict=True):
-            target[:], faults = self.parse(column, missing)
-            for row, fault in faults.items():
-                if used is None or used[row]:
-                    raise fault
+    def numeric(self, columns: Sequence[int], missing: Collection[str] = ()) -> list[int]:
+        return [column for column in columns if self.is_numeric(column, missing)]
+
+    def numbers(
+        self,
+        columns: Sequence[int],
+        missing: Collection[str] = (),
+        rows: Integers | None = None,
+        barred: Mapping[int, Mask] | None = None,
+    ) -> Array:
+        """`rows` × `columns`, with NaN for the row -1, for what is missing, and for what is `barred` in a column.
+
+        Only the cells that are asked for must hold numbers.
+        """
+        rows, barred = np.arange(len(self)) if rows is None else rows, barred or {}
+        values, unread = self._gather(columns, rows)
+        if len(unread) < len(columns):
+            _blank(values, missing)
+        for position in unread:
+            parsed, faults = self.parse(column := columns[position], missing)
+            for row in sorted(faults.keys() & set(np.where(barred.get(column, False), -1, rows))) if faults else ():
+                raise faults[row]
+            values[:, position] = np.append(parsed, np.nan)[rows]
+        for column, subjects in barred.items():
+            values[np.ix_(subjects, np.equal(columns, column))] = np.nan
         return values
+
+    def _gather(self, columns: Sequence[int], rows: Integers) -> tuple[Array, Sequence[int]]:
+        """Room for the values, with those that are at hand, and the positions of the columns still to be parsed."""
+        return np.empty((len(rows), len(columns))), range(len(columns))
 
     def parse(self, column: int, missing: Collection[str] = ()) -> tuple[Array, dict[int, BadInput]]:
         """A column's numbers, and what is wrong with the cells that hold none, by row."""
@@ -163,33 +183,45 @@ class Table:
                 except ValueError as error:
                     if level_key(cell) not in absent:
                         faults[row] = _fault(error, cell, self.place(row, column))
-        for code in filter(is_numeral, missing):
-            values[values == to_number(code, {".": True, ",": True})] = np.nan
+        _blank(values, missing)
         return values, faults
 
     @cached_property
-    def _notation(self) -> Notation:
-        rows = max(SAMPLE * 25 // len(self.columns), 5)
-        return Notation.of(cell for column in range(len(self.columns)) for cell in self.cells(column, rows))
+    def notation(self) -> Notation:
+        columns = range(0, len(self.columns), 1 + len(self.columns) // SAMPLE)
+        return Notation.of(cell for column in columns for cell in self.cells(column, 25 * SAMPLE // len(columns)))
 
     def _is_decimal(self, column: Notation) -> dict[str, bool]:
-        if self._decimal:
-            return {mark: mark == self._decimal for mark in ".,"}
-        return decimal_mark(column, self._notation, self._usual)
+        if self.decimal:
+            return {mark: mark == self.decimal for mark in ".,"}
+        return decimal_mark(column, self.notation, self.usual)
 
     @cached_property
-    def _mark(self) -> str | None:
+    def mark(self) -> str | None:
         """The decimal mark of the table as a whole, where it has one."""
         return next((mark for mark, is_decimal in self._is_decimal(Notation()).items() if is_decimal), None)
 
     def _plain(self, column: int) -> Array | None:
         """The quick way, for a column of finite numbers in the table's notation."""
         joined = "\n".join(self.cells(column))
-        if self._mark and joined.isascii() and "_" not in joined and (self._mark == "." or "." not in joined):
+        if self.mark and joined.isascii() and "_" not in joined and (self.mark == "." or "." not in joined):
             with suppress(ValueError):
-                values = np.array([float(cell or math.nan) for cell in joined.replace(self._mark, ".").split("\n")])
+                values = np.array([float(cell or math.nan) for cell in joined.replace(self.mark, ".").split("\n")])
                 return values if len(values) == len(self) and not np.isinf(values).any() else None
         return None
+
+
+@lru_cache(maxsize=8)
+def _positions(columns: tuple[str, ...]) -> dict[str, list[int]]:
+    positions = defaultdict(list)
+    for position, name in enumerate(columns):
+        positions[column_key(name)].append(position)
+    return dict(positions)
+
+
+def _blank(values: Array, missing: Collection[str]) -> None:
+    for code in filter(is_numeral, missing):
+        values[values == to_number(code, {".": True, ",": True})] = np.nan
 
 
 def _are_row_numbers(cells: Sequence[str]) -> bool:
@@ -218,17 +250,19 @@ def _read(path: Path, sheet: str | None, decimal: str | None, whole: bool) -> Ta
         if path.suffix.lower() in workbook.SUFFIXES:
             name, rows = workbook.read_sheet(path, sheet)
             return table_of(rows, f'{path} (sheet "{name}")' if name else str(path), ".", ".", whole)
-        text = read_text(path)
-        delimiter = find_delimiter(text)
-        usual = "" if delimiter == ";" else "."
-        if len(text) > LARGE:
+        if path.stat().st_size > LARGE and path.suffix.lower() != ".gz" and not whole:
             from workers.site.readers.large_tables import read_large
 
-            if table := read_large(text, delimiter, str(path), usual, decimal):
-                return table
+            try:
+                return read_large(path, decimal)
+            except ValueError:
+                # The general reader copes with more, and says better what is wrong, but needs far more memory.
+                if path.stat().st_size > MAX_BYTES // 4:
+                    raise
+        delimiter = find_delimiter(text := read_text(path))
         require_within(text.count(delimiter) // (4 if delimiter == " " else 1), workbook.MAX_CELLS, path, "cells")
-        require_within(text.count("\n"), workbook.MAX_CELLS // 4, path, "rows")
-        return table_of(list(split_rows(text, delimiter)), str(path), usual, decimal, whole)
+        require_within(text.count("\n"), MAX_ROWS, path, "rows")
+        return table_of(list(split_rows(text, delimiter)), str(path), usual_mark(delimiter), decimal, whole)
 
 
 def table_of(rows: Sequence[Row], label: str, usual: str, decimal: str | None, whole: bool) -> Table:

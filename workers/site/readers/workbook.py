@@ -30,7 +30,7 @@ def read_sheet(path: Path, sheet: str | None) -> tuple[str, list[Row]]:
         tables = [one for one in sheets if one.height > 2 and one.width > 1]
         chosen = (tables or sheets)[0]
         require_within(chosen.total_height * chosen.total_width, MAX_CELLS, path, "cells")
-        rows = enumerate(([_text(cell) for cell in row] for row in chosen.to_python(skip_empty_area=False)), 1)
+        rows = enumerate(([as_text(cell) for cell in row] for row in chosen.to_python(skip_empty_area=False)), 1)
         return chosen.name * (len(book.sheet_names) > 1), [(number, row) for number, row in rows if any(row)]
 
 
@@ -45,7 +45,7 @@ def _require_modest(path: Path) -> None:
                 require_within(columns * max(int(row) for _, row in cells), MAX_CELLS, path, "cells")
 
 
-def _text(cell: Any) -> str:
+def as_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
         return str(int(cell))
     return str(cell).strip()
