@@ -70,10 +70,9 @@ def errors_of_draw(x, y, sites, held, epsilon):
         "stacked": Trial(step, data).run(stacked.train_stacked)[0],
     }
     for site, own in data.items():
-        kept = ~own["held"]
-        rules[f"{site} alone"] = {
-            "weights": stacked.perturbed_fit(own["x"][kept], 2 * own["y"][kept] - 1, step.parameters)
-        }
+        kept, length = ~own["held"], np.sqrt(x.shape[1])
+        weights = stacked.perturbed_fit(own["x"][kept] / length, 2 * own["y"][kept] - 1, step.parameters)
+        rules[f"{site} alone"] = {"weights": np.append(weights[:-1] / length, weights[-1])}
         rules[f"{site} alone, by joint's method"] = Trial(step, {site: own}).run(joint.train_jointly)[0]
     return {name: np.mean((margins(rule, x[held]) > 0) != y[held]) for name, rule in rules.items()}
 

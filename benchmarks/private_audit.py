@@ -110,7 +110,7 @@ def audit_gate(epsilon, factor, trials, alpha=0.05):
 def audit_stacked(epsilon, factor, trials, alpha=0.05):
     """The paper's neighbours: one person's label is changed."""
     step = private_step(VARIABLES, epsilon=epsilon, method="stacked", ridge=100, **CLASSIFIER)
-    call, true = Call(stacked.own_classifier, (), {}), stacked.objective_noise
+    call, true = Call(stacked.own_classifier, (np.zeros(1), np.ones(1), 1), {}), stacked.objective_noise
 
     def release(label, count):
         return np.array([HeldCohort("B", "ABC", step, _values(1, label)).answer(call, 1).sum() for _ in range(count)])

@@ -58,6 +58,12 @@ def concentration(epsilon: float, delta: float) -> float:
     return low
 
 
+def pure_share_left(parameters: Any, spent: float) -> float:
+    """The share of ε that a mechanism without δ may take, once a share of ρ is spent."""
+    privacy = stated_privacy(parameters)
+    return 1 - epsilon_of(spent * concentration(**privacy), privacy["delta"]) / privacy["epsilon"]
+
+
 def site_noise(parameters: Any, share: float, sites: int, colluders: int) -> float:
     """One site's standard deviation for a sensitivity of 1: the sites that do not collude must reach σ²."""
     return 1 / math.sqrt(2 * share * concentration(**stated_privacy(parameters)) * (sites - colluders))

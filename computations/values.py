@@ -42,7 +42,8 @@ def noised(rows: Array, clip: float, share: float, among: Among = "everyone") ->
     The gate adds up each person's rows, clips that to the length `clip`, sums, and adds this site's
     part of the noise. `share` is the fraction of the step's budget that it spends; the gate refuses once
     the shares pass 1. A row may depend only on its own person and on earlier totals. The other axes,
-    `clip` and `share` must not depend on the data. There may be no rows at all.
+    `clip` and `share` must not depend on the data. There may be no rows at all. Whether the step
+    fails must not depend on their number either, so never broadcast an argument against them unchecked.
     """
     return cast(Array, Noised(rows, float(clip), float(share), among, by_row=True))
 

@@ -47,7 +47,7 @@ class Ledger:
         rows = self._store.query(
             "SELECT time, run, step, epsilon, delta, spent FROM ledger WHERE dataset = ? ORDER BY rowid", self.dataset
         )
-        return [Entry(*row[:3], Cost(*row[3:5]), bool(row[5])) for row in rows]
+        return [Entry(time, run, step, Cost(*cost), bool(spent)) for time, run, step, *cost, spent in rows]
 
     def spent(self) -> Cost:
         return Cost.total(entry.cost for entry in self.entries() if entry.spent)

@@ -59,8 +59,8 @@ def _site_steps(parameters: PrivateClassifier) -> list[SiteStep[..., Any]]:
 
 
 def _rounds(parameters: PrivateClassifier) -> int:
-    training = scaling.ROUNDS + parameters.rounds if parameters.method == "joint" else len(stacked.SITE_STEPS)
-    return training + len(linear_rule.SITE_STEPS)
+    training = parameters.rounds if parameters.method == "joint" else stacked.ROUNDS
+    return scaling.ROUNDS + training + len(linear_rule.SITE_STEPS)
 
 
 @computation("private-classifier", title="Private classifier", site_steps=_site_steps, max_rounds=_rounds)
@@ -72,7 +72,7 @@ async def private_classifier(sites: Sites, parameters: PrivateClassifier) -> Res
     if parameters.method == "joint":
         middle, reach = middle_and_reach(sites.variables[parameters.features])
         slopes = rule["weights"][:-1] / reach
-        columns = {
+        columns: dict[str, Any] = {
             "term": ["intercept", *sites.layouts[parameters.features].names],
             "weight": np.append(rule["weights"][-1] - middle * slopes.sum(), slopes),
         }
@@ -84,14 +84,15 @@ async def private_classifier(sites: Sites, parameters: PrivateClassifier) -> Res
 
 def _methods(sites: Sites, parameters: PrivateClassifier) -> str:
     training = (
-        f"It took {parameters.rounds} steps of accelerated gradient descent on masked sums, after private scaling."
+        f"It took {parameters.rounds} steps of accelerated gradient descent on masked sums."
         if parameters.method == "joint"
         else f"Each site but {stacked.lead_of(parameters, sites.names)} trained its own by objective perturbation, "
         "with continuous noise, and that site trained a second one in the same way on their soft labels."
     )
     return (
         f"We predicted {parameters.label} from {sites.layouts[parameters.features].size:,} features at "
-        f"{len(sites.names)} sites by a {LOSSES[parameters.loss].name}. {training} Scores are from a noised histogram "
+        f"{len(sites.names)} sites by a {LOSSES[parameters.loss].name}, on privately scaled features. {training} "
+        "Scores are from a noised histogram "
         f"of held-out people, whom training never saw. {privacy_sentence(sites, parameters)}"
     )
 

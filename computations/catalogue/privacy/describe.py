@@ -41,7 +41,7 @@ async def describe(sites: Sites, parameters: Describe) -> Result:
     result.methods = (
         f"{subject} {sites.people:,} people with complete data at {len(sites.names)} sites. Sites released only "
         "masked counts and sums, whose totals give the pooled means and standard deviations. Quartiles were "
-        f"interpolated in histograms whose bins were merged until each held at least {sites.thresholds.min_cell} people."
+        f"interpolated in histograms, with bins merged until each held at least {sites.thresholds.min_cell} people."
     )
     if sites.rows > sites.people:
         result.warnings.append(f"Counts and means are over the {sites.rows:,} visits of {sites.people:,} people.")

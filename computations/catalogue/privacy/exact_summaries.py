@@ -62,7 +62,7 @@ class Release:
         )
         few = Thresholds(min_cell=min_cell).too_few(differing)
         few[:, 2] &= 2 * differing[:, 2] < people[:, None]
-        allowed = ~few.any(axis=1)
+        allowed = np.asarray(~few.any(axis=1))
         allowed[1:] = allowed.all(axis=0)
         return cls(sets, rows, allowed)
 

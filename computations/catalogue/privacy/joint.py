@@ -35,9 +35,9 @@ def _clip(parameters: Any) -> float:
 @site_step.sum("The noised sum of the people's clipped gradients")
 def noised_gradient(cohort: Cohort, centre: Array, scale: Array, weights: Array, share: float) -> Array:
     x, weight = scaling.training_features(cohort)
-    z = with_intercept((x - centre) / scale, _constant(len(centre)))
+    z = with_intercept(scaling.scaled(x, centre, scale), _constant(x.shape[1]))
     z *= signs(cohort)[scaling.part_of(cohort, held_out=False), None]
-    slope = LOSSES[cohort.parameters.loss].slope(z @ weights)
+    slope = LOSSES[cohort.parameters.loss].slope(z @ np.ravel(weights))
     return noised(weight * slope[:, None] * z, _clip(cohort.parameters), share, "training")
 
 
@@ -70,6 +70,5 @@ async def train_jointly(sites: Sites, parameters: Any) -> tuple[Rule, float]:
     zero = np.zeros(size + 1)
     state = await sites.loop(advance, {"weights": zero, "velocity": zero, "later": [], "round": 0})
     weights = np.mean(state["later"], axis=0)
-    slopes = weights[:-1] / found.scale
-    intercept = weights[-1] * _constant(size) - slopes @ found.centre
-    return {"weights": np.append(slopes, intercept)}, float(np.linalg.norm(weights) / math.sqrt(size))
+    rule = {"weights": found.unscaled(np.append(weights[:-1], weights[-1] * _constant(size)))}
+    return rule, float(np.linalg.norm(weights) / math.sqrt(size))

@@ -27,12 +27,14 @@ def with_intercept(x: Array, constant: float = 1) -> Array:
 
 
 def soft_labels(x: Array, first: Array) -> Array:
-    return np.asarray(np.tanh(with_intercept(x) @ first.T))
+    return np.asarray(np.tanh(with_intercept(x) @ np.reshape(first, (-1, x.shape[1] + 1)).T))
 
 
 def margins(rule: Rule, x: Array) -> Array:
     """Positive for the second level of the label. `x` is in the units of `within_bounds`."""
-    return np.asarray(with_intercept(soft_labels(x, rule["first"]) if "first" in rule else x) @ rule["weights"])
+    return np.asarray(
+        with_intercept(soft_labels(x, rule["first"]) if "first" in rule else x) @ np.ravel(rule["weights"])
+    )
 
 
 def signs(cohort: Cohort) -> Array:
@@ -55,7 +57,7 @@ def score_size(cohort: Cohort, rule: Rule, guess: float) -> Array:
 @site_step.sum("A noised histogram of the held-out people's scores, by class", once=True)
 def score_counts(cohort: Cohort, rule: Rule, size: float) -> Array:
     margin, sign, weight = _held_out(cohort, rule)
-    cell = (sign > 0) * BINS + np.digitize(margin, 0.7 * size * np.arange(1 - BINS // 2, BINS // 2), right=True)
+    cell = (sign > 0) * BINS + np.digitize(margin, 0.7 * float(size) * np.arange(1 - BINS // 2, BINS // 2), right=True)
     return noised(weight * np.eye(2 * BINS)[cell], 1, 1 - SIZE_SHARE, "held out")
 
 

@@ -33,7 +33,7 @@ def noised_summaries(cohort: Cohort) -> dict[str, Any]:
     members = (group == np.arange(groups)[:, None]) * weight
 
     def tally(codes: Integers, size: int) -> Array:
-        return np.bincount(group * size + codes, weight, groups * size).reshape(groups, size)
+        return np.bincount(group * size + codes, weight, groups * size).reshape(groups, size).astype(float)
 
     def summed(z: Array) -> tuple[Array, Array, Array]:
         # A person's weights add up to 1, and each of their entries lies in [−1, 1].
@@ -90,6 +90,8 @@ async def private_description(sites: Sites, parameters: Describe) -> Description
         mean = np.clip(mix @ sums / n, -1, 1)
         variance = np.minimum((mix @ squares / n + 1) / 2, 1) - mean**2
         noise = reach * np.hypot(sum_noise[:, None], mean * size_noise[:, None]) / n
+        squares_noise = sum_noise[:, None] * math.sqrt(SUMS / SQUARES) / (2 * n)
+        variance_noise = np.hypot(reach**2 * squares_noise, 2 * reach * mean * noise)
         for j, column in enumerate(column_names(name, parameters, columns)):
             parts = [Histogram(edges[:-1], edges[1:], row, (edges[0], edges[-1])) for row in fitted(bins[j])]
             measures = described.numbers.setdefault(name, {})[column] = {}
@@ -102,5 +104,6 @@ async def private_description(sites: Sites, parameters: Describe) -> Description
                 rough = np.cov((edges[:-1] + edges[1:]) / 2, aweights=shape, ddof=0)
                 sd = reach * math.sqrt(variance[row, j]) if variance[row, j] > 0 else math.sqrt(rough)
                 own_parts = parts[row - 1 : row] if row else parts
-                measures[group] = Measure(sizes[row], middle + reach * mean[row, j], sd, own_parts, noise=noise[row, j])
+                blur = noise[row, j], math.sqrt(sd**2 + variance_noise[row, j]) - sd
+                measures[group] = Measure(sizes[row], middle + reach * mean[row, j], sd, own_parts, noise=blur)
     return described

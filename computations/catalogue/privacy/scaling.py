@@ -40,9 +40,14 @@ def training_features(cohort: Cohort) -> tuple[Array, Array]:
     return cohort.cached("scaling.features", read)
 
 
+def scaled(x: Array, centre: Array, scale: Array | float) -> Array:
+    """The centre's arrays are forced to one row, or whether they fit would tell how many rows `x` has."""
+    return np.asarray((x - np.reshape(centre, x.shape[1])) / np.broadcast_to(scale, x.shape[1]))
+
+
 def octaves(lengths: Array, guess: float, reach: float) -> Array:
     """How many doublings each length is from the guess, within ±reach."""
-    return np.asarray(np.log2(np.clip(lengths / guess, 2**-reach, 2**reach)))
+    return np.asarray(np.log2(np.clip(lengths / float(guess), 2**-reach, 2**reach)))
 
 
 @site_step.sum("A noised count of the people trained on", once=True)
@@ -53,7 +58,7 @@ def training_people(cohort: Cohort) -> Array:
 @site_step.sum("Noised sums of the features and of their distances from the centre, to set their scale")
 def feature_sums(cohort: Cohort, what: str, centre: Array, radius: float, share: float) -> Array:
     x, weight = training_features(cohort)
-    offset = (x - centre) / radius
+    offset = scaled(x, centre, radius)
     length = np.linalg.norm(offset, axis=1, keepdims=True)
     if what == "radius":
         rows = octaves(length, 0.5, _OCTAVES) / _OCTAVES
@@ -74,6 +79,11 @@ class Scaling:
     scale: Array
     spent: float
     """The share of the budget that it took, at most 0.27."""
+
+    def unscaled(self, weights: Array) -> Array:
+        """Weights on the scaled features, the intercept last, as weights on x."""
+        slopes = weights[:-1] / self.scale
+        return np.append(slopes, weights[-1] - slopes @ self.centre)
 
 
 async def private_scaling(sites: Sites, parameters: Any) -> Scaling:

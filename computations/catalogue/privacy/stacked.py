@@ -2,7 +2,8 @@
 
 This is the two-level scheme of Sarwate, Plis, Turner, Arbabshirani and Calhoun (2014), with the objective
 perturbation of Chaudhuri, Monteleoni and Sarwate (2011, algorithm 2). The paper's penalty nΛ is fixed
-here as a whole, so that nothing depends on a site's number of people.
+here as a whole, so that nothing depends on a site's number of people. The features' scale, which
+the method takes as given, is found privately first.
 """
 
 import math
@@ -12,19 +13,20 @@ from typing import Any
 import numpy as np
 
 from computations.arrays import Array
+from computations.catalogue.privacy import scaling
 from computations.catalogue.privacy.linear_rule import Rule, signs, soft_labels, with_intercept
 from computations.catalogue.privacy.losses import LOSSES, Loss
-from computations.catalogue.privacy.scaling import part_of, training_features
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
+from computations.private import pure_share_left
 from computations.sites import Sites
 from computations.values import perturbed
 
-RIDGE = 10.0
-"""In units of curvature / ε, so that the penalty's cost is about a fifth of ε and the rest goes to ε′."""
-GAIN = 3.0
-"""The length of a site's weights in its soft labels, for features whose spread is a third of their reach."""
+RIDGE = 30.0
+"""In units of curvature / ε, so that a fifteenth of ε at most is lost to ε′."""
+GAIN = 0.6
+INTERCEPT = 0.3
 
 
 def slack_and_ridge(epsilon: float, ridge: float, curvature: float) -> tuple[float, float]:
@@ -52,13 +54,14 @@ def minimise(signed: Array, loss: Loss, ridge: float, noise: Array) -> Array:
     return np.asarray(minimize(objective, -noise / ridge, jac=True, method="L-BFGS-B", options=options).x)
 
 
-def perturbed_fit(x: Array, y: Array, parameters: Any) -> Array:
-    """Private weights, the intercept last, for features within [−1, 1]."""
-    loss, length = LOSSES[parameters.loss], math.sqrt(x.shape[1] + 1)
-    wanted = parameters.ridge or RIDGE * loss.curvature / parameters.epsilon
-    slack, ridge = slack_and_ridge(parameters.epsilon, wanted, loss.curvature)
-    noise = objective_noise(x.shape[1] + 1, slack)
-    return minimise(with_intercept(x) * y[:, None] / length, loss, ridge, noise) / length
+def perturbed_fit(z: Array, y: Array, parameters: Any, share: float = 1) -> Array:
+    """Private weights, the intercept last, at a share of epsilon. Rows are best near the length 1."""
+    loss, epsilon = LOSSES[parameters.loss], float(share) * parameters.epsilon
+    rows = with_intercept(np.nan_to_num(z, nan=0, posinf=0, neginf=0), INTERCEPT) * y[:, None]
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+    slack, ridge = slack_and_ridge(epsilon, parameters.ridge or RIDGE * loss.curvature / epsilon, loss.curvature)
+    weights = minimise(rows, loss, ridge, objective_noise(rows.shape[1], slack))
+    return np.append(weights[:-1], INTERCEPT * weights[-1])
 
 
 def lead_of(parameters: Any, roster: Any) -> str:
@@ -71,36 +74,39 @@ def lead_of(parameters: Any, roster: Any) -> str:
 
 def _one_row_each(cohort: Cohort) -> tuple[Array, Array]:
     """The proof counts rows, so only a person's first is used."""
-    rows = part_of(cohort, held_out=False)
+    rows = scaling.part_of(cohort, held_out=False)
     first = np.flatnonzero(np.diff(cohort.person[rows], prepend=-1))
-    return training_features(cohort)[0][first], signs(cohort)[rows][first]
+    return scaling.training_features(cohort)[0][first], signs(cohort)[rows][first]
 
 
 @site_step.collect("The weights of a classifier that this site trains privately, unless it leads", once=True)
-def own_classifier(cohort: Cohort) -> Array:
+def own_classifier(cohort: Cohort, centre: Array, scale: Array, share: float) -> Array:
     x, y = _one_row_each(cohort)
     if cohort.site == lead_of(cohort.parameters, cohort.roster):
         return perturbed(np.zeros(x.shape[1] + 1), 0, "training")
-    return perturbed(perturbed_fit(x, y, cohort.parameters), 1, "training")
+    return perturbed(perturbed_fit(scaling.scaled(x, centre, scale), y, cohort.parameters, share), share, "training")
 
 
 @site_step.collect("If this site leads, the privately trained weights that combine the others' classifiers", once=True)
-def combining_classifier(cohort: Cohort, first: Array) -> Array:
+def combining_classifier(cohort: Cohort, first: Array, share: float) -> Array:
     if cohort.site != lead_of(cohort.parameters, cohort.roster):
         return perturbed(np.zeros(len(first) + 1), 0, "training")
     x, y = _one_row_each(cohort)
-    # Whatever was sent as `first`, the proof needs numbers within [−1, 1].
-    return perturbed(perturbed_fit(np.nan_to_num(soft_labels(x, first)), y, cohort.parameters), 1, "training")
+    return perturbed(perturbed_fit(soft_labels(x, first), y, cohort.parameters, share), share, "training")
 
 
-SITE_STEPS = (own_classifier, combining_classifier)
+SITE_STEPS = (*scaling.SITE_STEPS, own_classifier, combining_classifier)
+ROUNDS = 2
 
 
 async def train_stacked(sites: Sites, parameters: Any) -> tuple[Rule, float]:
     """The rule, and the size that its margins should have."""
     lead = lead_of(parameters, sites.names)
-    own = await sites.collect(own_classifier)
-    first = np.array([own[site] for site in sites.names if site != lead])
-    first *= GAIN / np.linalg.norm(first, axis=1, keepdims=True)
-    weights = (await sites.collect(combining_classifier, first))[lead]
+    found = await scaling.private_scaling(sites, parameters)
+    share = pure_share_left(parameters, found.spent)
+    own = await sites.collect(own_classifier, found.centre, found.scale, share)
+    trained = [own[site] for site in sites.names if site != lead]
+    # A unit direction takes a value near 1 / √features, so this spreads the soft labels over their range.
+    first = np.array([found.unscaled(w * GAIN * math.sqrt(len(w) - 1) / np.linalg.norm(w)) for w in trained])
+    weights = (await sites.collect(combining_classifier, first, share))[lead]
     return {"first": first, "weights": weights}, float(np.linalg.norm(weights) / 2)

@@ -12,6 +12,7 @@ from computations.results import Result, Table
 
 PLOTTED = 12
 _QUANTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
+_NOISE = ("mean_noise_sd", "sd_noise_sd")
 _PLOT_BINS = 16
 
 
@@ -45,7 +46,8 @@ class Measure:
     parts: Sequence[Histogram] = ()
     """The group's own histogram or, for everybody, that of each group."""
     note: str = ""
-    noise: float = np.nan
+    noise: tuple[float, float] = (np.nan, np.nan)
+    """The standard deviation of the noise in the mean, and roughly that in the standard deviation."""
 
     def quantiles(self) -> dict[str, float]:
         parts = [part for part in self.parts if part.count.sum() > 0]
@@ -73,7 +75,8 @@ def everybody(groups: Sequence[str]) -> str:
 
 def tabulate(described: Description, order: Sequence[str], units: Mapping[str, str], private: bool) -> Result:
     long: list[dict[str, Any]] = []
-    paper = {"n": {group: f"{n:,.0f}" for group, n in described.sizes.items()}}
+    whole = max(*described.sizes.values(), 1)
+    paper = {"n (%)": {group: f"{n:,.0f} ({100 * n / whole:.1f})" for group, n in described.sizes.items()}}
     bins, figures = [], list[Any]()
     for name in order:
         for group, levels in described.categories.get(name, {}).items():
@@ -88,7 +91,7 @@ def tabulate(described: Description, order: Sequence[str], units: Mapping[str, s
                 found = {"mean": one.mean, "sd": one.sd, **one.quantiles()}
                 shown = {key: _rounded(value, one.sd) for key, value in found.items()}
                 long.append({"variable": column, "group": group, "n": round(one.n), "note": one.note, **found})
-                long[-1]["mean_noise_sd"] = one.noise
+                long[-1] |= zip(_NOISE, one.noise, strict=True)
                 paper.setdefault(f"{label}, mean (SD)", {})[group] = (
                     "{mean} ({sd})".format(**shown) if np.isfinite(one.mean) else one.note.partition(":")[0]
                 )
@@ -99,7 +102,7 @@ def tabulate(described: Description, order: Sequence[str], units: Mapping[str, s
             if own and len(figures) < PLOTTED:
                 figures.append(_plot(column, label, own))
 
-    names = ["variable", "level", "group", "n", "percent", "mean", "sd", *_QUANTILES, *["mean_noise_sd"] * private]
+    names = ["variable", "level", "group", "n", "percent", "mean", "sd", *_QUANTILES, *_NOISE * private]
     summary = {name: [row.get(name) for row in long] for name in (*names, "note")}
     header = "characteristic" + " " * ("characteristic" in described.sizes)
     wide = {header: list(paper), **{g: [row.get(g, "") for row in paper.values()] for g in described.sizes}}

@@ -14,7 +14,7 @@ from computations.arrays import Array, Integers
 from computations.cohort import Cohort
 from computations.errors import Refusal
 from computations.opening import held_out_rows
-from computations.private import concentration, epsilon_of, gaussian_measurement, site_noise, stated_privacy
+from computations.private import gaussian_measurement, pure_share_left, site_noise
 from computations.values import Among, Bounded, Noised, Perturbed
 from workers.protocol.packing import flatten, leaves, rebuild
 
@@ -35,10 +35,9 @@ def spend(spent: Array | None, value: Any, verb: str, parameters: Any) -> Array:
             raise Refusal("noise", f"a release must take at least {MIN_SHARE:g} of the step's budget. Use fewer")
         divided = getattr(parameters, "holdout", None) is not None
         spent[int(isinstance(leaf, Perturbed)), _PARTS.index(leaf.among) if divided else 0] += leaf.share
-    privacy = stated_privacy(parameters)
     for gaussian, pure in (spent[:, :1] + spent[:, 1:]).T:
         if gaussian and pure:
-            gaussian = epsilon_of(gaussian * concentration(**privacy), privacy["delta"]) / privacy["epsilon"]
+            gaussian = 1 - pure_share_left(parameters, gaussian)
         if gaussian + pure > 1 + 1e-9:
             raise Refusal("epsilon_budget", "the step has spent its epsilon. Further answers need a new run")
     return spent

@@ -160,3 +160,11 @@ def test_a_private_step_reports_no_progress(tmp_path):
     centre.nodes["A"].handle(run.request(), heard.append)
     working.progress(0.5)
     assert heard == []
+
+
+@pytest.mark.parametrize("guess", [29, 30])
+def test_the_shape_of_an_argument_cannot_test_a_guess_of_the_count(tmp_path, guess):
+    step = {"name": "svm", "computation": "private-classifier", "features": "age", "label": "sex", "epsilon": 1}
+    run = Centre(tmp_path).open(step | {"holdout": 1e-12}).until("training_people")
+    with pytest.raises(ValueError, match="cannot reshape"):
+        run.send(run.forged("scaling.feature_sums", "centre", np.zeros((guess, 1)), 1.0, 0.1))
