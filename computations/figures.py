@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from computations.arrays import Array, Mask
 from computations.layout import Grid
 
+Style = Literal["line", "dashed", "points", "backdrop", "bars"]
+
 
 @dataclass
 class Figure:
@@ -34,13 +36,20 @@ class Trace:
     label: str
     x: ArrayLike
     y: ArrayLike
-    style: Literal["line", "dashed", "points", "backdrop", "bars"] = "line"
+    style: Style = "line"
     """A backdrop is pale points, which take no colour from the others."""
     low: ArrayLike | None = None
     high: ArrayLike | None = None
     """With `low`, a band around the trace."""
     names: Sequence[str] = ()
     """Written beside the points."""
+    sizes: ArrayLike | None = None
+    """Draws the points as translucent discs with these areas, in square pixels."""
+
+    @classmethod
+    def through(cls, label: str, places: Array, style: Style, **settings: Any) -> "Trace":
+        """From rows of x and y."""
+        return cls(label, places[:, 0], places[:, 1], style, **settings)
 
 
 @dataclass

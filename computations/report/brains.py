@@ -27,7 +27,7 @@ class _Upright:
     def __call__(self, volume: NDArray[Any]) -> NDArray[Any]:
         from nibabel import orientations
 
-        return np.asarray(orientations.apply_orientation(np.nan_to_num(volume), self._turn))
+        return np.asarray(orientations.apply_orientation(np.nan_to_num(volume, posinf=0, neginf=0), self._turn))
 
 
 def _grey(background: NDArray[Any]) -> NDArray[np.uint8]:
@@ -70,7 +70,7 @@ def draw_slices(figure: Slices) -> str:
 def draw_mosaic(figure: Mosaic) -> str:
     upright = _Upright(figure.grid)
     grey = (0.6 * _grey(upright(figure.background))).astype(np.uint8)
-    high = float(np.median(np.abs(np.nan_to_num(figure.maps)).max(axis=1))) or 1.0
+    high = float(np.median(np.abs(np.nan_to_num(figure.maps, posinf=0, neginf=0)).max(axis=1))) or 1.0
     extent, pitch = upright.voxel_sizes * grey.shape, (WIDE + 10) / MOSAIC_COLUMNS
     # Sagittal, coronal and axial: the axis that each is cut across, and those that run across and up in it.
     planes = ((0, 1, 2), (1, 0, 2), (2, 0, 1))
@@ -86,7 +86,8 @@ def draw_mosaic(figure: Mosaic) -> str:
         canvas.text(x + pitch - 10, y - 10, f"{place} mm", "end")
         canvas.add("rect", x=x, y=y, width=pitch - 10, height=height, fill="#000")
         for axis, across, up in planes:
-            pixels = _painted(volume.take(peak[axis], axis), grey.take(peak[axis], axis), high, figure.threshold)
+            cut: Any = (*[slice(None)] * axis, int(peak[axis]))
+            pixels = _painted(volume[cut], grey[cut], high, figure.threshold)
             top = y + (height - zoom * extent[up]) / 2
             canvas.image(pixels.swapaxes(0, 1)[::-1], x, top, zoom * extent[across], zoom * extent[up], smooth=True)
             x += zoom * extent[across]

@@ -106,6 +106,7 @@ def _trace(canvas: Canvas, trace: Trace, x: Scale, y: Scale, colour: str, slot: 
         return [f"{a},{b}" for a, b in pairs[np.isfinite(pairs).all(axis=1)].tolist()]
 
     across, up = x(np.asarray(trace.x, float)), np.asarray(trace.y, float)
+    known = np.isfinite(across) & np.isfinite(up)
     if trace.low is not None and trace.high is not None:
         outline = points(across, np.asarray(trace.low)) + points(across, np.asarray(trace.high))[::-1]
         canvas.add("polygon", points=" ".join(outline), fill=colour, opacity="0.15")
@@ -113,10 +114,13 @@ def _trace(canvas: Canvas, trace: Trace, x: Scale, y: Scale, colour: str, slot: 
         width = 0.85 * _spacing(across) / slot[1] if across.size > 1 else 40 / slot[1]
         path = "".join(f"M{point}V{y(0):.1f}" for point in points(across + width * (slot[0] - (slot[1] - 1) / 2), up))
         canvas.add("path", d=path, stroke=colour, stroke_width=width)
+    elif trace.sizes is not None:
+        for a, b, radius in np.column_stack([across, y(up), np.sqrt(np.asarray(trace.sizes) / math.pi)])[known]:
+            canvas.add("circle", cx=a, cy=b, r=radius, stroke=colour, fill=colour, fill_opacity="0.25")
     elif trace.style in ("points", "backdrop"):
         path = "".join(f"M{point}h0" for point in dict.fromkeys(points(across, up)))
         canvas.add("path", d=path, stroke=colour, stroke_width=3.5 if up.size > 200 else 6, stroke_linecap="round")
-        for name, a, b in zip(trace.names, across, y(up), strict=False):
+        for name, a, b in itertools.compress(zip(trace.names, across, y(up), strict=False), known):
             side = 1 if a < (x.start + x.end) / 2 else -1
             canvas.text(a + 7 * side, b, _short(name), "start" if side > 0 else "end", INK)
     else:
@@ -137,7 +141,10 @@ def _heatmap(figure: Heatmap) -> str:
     across = math.ceil(len(figure.panels) / math.ceil(len(figure.panels) / 4))
     width = NARROW if across == 1 else WIDE
     side = (width - left) / across - 12
-    height = max(side * 0.6, 15 * len(rows)) if rows else side
+    square = not rows or len(rows) == len(columns)
+    height = max(side if square else side * 0.6, 12 * len(rows) if square else 15 * len(rows))
+    level = under * len(columns) <= side
+    under = 20 if level and columns else under
     cell = 22 + height + under
     canvas = Canvas(width, cell * math.ceil(len(figure.panels) / across) + 40)
     for index, (title, panel) in enumerate(figure.panels.items()):
@@ -147,7 +154,11 @@ def _heatmap(figure: Heatmap) -> str:
         for row, label in enumerate(rows if index % across == 0 else []):
             canvas.text(x - 6, y + (row + 0.5) * height / len(rows), label, "end")
         for column, label in enumerate(columns):
-            canvas.text(x + (column + 0.5) * side / len(columns), y + height + 6, label, "end", turn=-90)
+            middle = x + (column + 0.5) * side / len(columns)
+            if level:
+                canvas.text(middle, y + height + 11, label)
+            else:
+                canvas.text(middle, y + height + 6, label, "end", turn=-90)
     canvas.colour_bar(canvas.height - 32, low, high, stops, figure.scale)
     return canvas.svg()
 

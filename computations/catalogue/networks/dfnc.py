@@ -1,7 +1,7 @@
 """Dynamic functional network connectivity: recurring states of sliding-window correlations."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -112,8 +112,9 @@ async def dfnc(sites: Sites, parameters: Dfnc) -> Result:
     )
     if parameters.formula:
         result.methods += (
-            f" Occupancy, dwell time and the rate of transitions were modelled on {parameters.formula} by ordinary "
-            "least squares, and p values were adjusted for each term by the Benjamini-Hochberg method."
+            f" Occupancy, dwell time and transitions (per {'60 time points' if untimed else 'minute'}) were "
+            f"modelled on {parameters.formula} by ordinary least squares, and p values were adjusted for each term by "
+            "the Benjamini-Hochberg method."
         )
     return result
 
@@ -121,7 +122,7 @@ async def dfnc(sites: Sites, parameters: Dfnc) -> Result:
 def _report(
     sites: Sites, parameters: Dfnc, states: Run, regions: Mask, measured: dynamics.Dynamics, unit: str
 ) -> Result:
-    result = measured.tests(sites).result(np.empty(0)) if parameters.formula else Result()
+    result = measured.tests(sites) if parameters.formula else Result()
     if parameters.formula and sites.rows > sites.people:
         result.warnings.append(
             "Some people have several runs, which these tests treat as independent. "
@@ -132,7 +133,7 @@ def _report(
     matrices = result.files["states.npy"] = square(np.tanh(states.means), regions, diagonal=1)
     mean = measured.spread(measured.moments.mean)
     sd = measured.spread(np.sqrt(measured.moments.squares / (sites.rows - 1)))
-    summary = {"state": numbers, "people": states.people, "windows": states.points}
+    summary: dict[str, Any] = {"state": numbers, "people": states.people, "windows": states.points}
     summary |= {
         "occupancy": mean[:count],
         "occupancy_sd": sd[:count],

@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from computations.arrays import Array, Mask
-from computations.catalogue.multivariate.columns import among
 from computations.catalogue.multivariate.eigenvectors import leading_eigenvectors
 from computations.catalogue.multivariate.loadings import component_names
 from computations.catalogue.networks.ica import runs
@@ -15,6 +14,7 @@ from computations.catalogue.networks.ica.back_reconstruction import reconstruct
 from computations.catalogue.networks.ica.infomax import independent_sources, standard_rows
 from computations.catalogue.networks.ica.source_report import add_maps, peaks, stability_warnings
 from computations.catalogue.networks.states.windows import square
+from computations.catalogue.statistics.outcomes import among
 from computations.contract import computation
 from computations.errors import BadInput
 from computations.figures import Heatmap
@@ -42,6 +42,7 @@ class GroupIca(Parameters):
     subject_components: int | None = Field(
         None, ge=2, le=1000, description="Principal components kept of each run: half as many again, at least 10 more."
     )
+    smoothing: float = Field(6, ge=0, le=50, description="The FWHM of Gaussian smoothing in mm; 0 for smoothed runs.")
     standardise: bool = Field(False, description="Give every voxel of a run the same variance first.")
     restarts: int = Field(10, ge=2, le=100, description="The restarts of Infomax from which stability is judged.")
     output: Output = None
@@ -135,7 +136,9 @@ def _guides(template: Array, voxels: Mask, parameters: GroupIca) -> Array:
 
 
 def _methods(sites: Sites, parameters: GroupIca, count: int, voxels: int) -> str:
-    scaled = ", standardised voxel by voxel," * parameters.standardise
+    grid = sites.layouts[parameters.images].grid
+    scaled = f", smoothed by {parameters.smoothing:g} mm" * bool(parameters.smoothing and grid and not grid.surfaces)
+    scaled += ", standardised voxel by voxel" * parameters.standardise
     opening = (
         f"We analysed {sites.rows:,} runs of {parameters.images} ({voxels:,} voxels) from {sites.people:,} people at "
         f"{len(sites.names)} sites. Each run was detrended{scaled} and reduced to its whitened principal components. "

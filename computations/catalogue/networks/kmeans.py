@@ -1,7 +1,7 @@
 """k-means clustering of subjects by their features or images."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -89,9 +89,11 @@ async def kmeans(sites: Sites, parameters: KMeans) -> Result:
     best, names = found.best, component_names("cluster_", parameters.clusters)
     await sites.each(keep_clusters, best.centres)
 
-    result = Result(warnings=pooled.warnings(), metrics={"inertia": found.inertia, "iterations": best.iterations})
+    result = Result(warnings=pooled.warnings())
     caption = "Those behind each centre. A few on the border may be nearer to another centre."
     result.tables.append(Table("clusters", "Clusters", {"cluster": names, "people": best.people}, caption))
+    fit: dict[str, Any] = {"inertia": [found.inertia], "iterations": [best.iterations], "stopped_when": [best.stopped]}
+    result.tables.append(Table("fit", "Fit", fit, "Inertia is the sum of squared distances to the nearest centre."))
     centres = origin + unit * best.means
     add_loadings(result, pooled, "centres", "Centres", names, centres, plot=False)
     profiles = (centres - pooled.mean) / pooled.sd

@@ -10,9 +10,16 @@ from computations.arrays import Array
 from computations.catalogue.multivariate import components
 from computations.catalogue.multivariate.columns import pool_columns
 from computations.catalogue.multivariate.loadings import component_names
+from computations.catalogue.networks.ica import genotype_components
 from computations.catalogue.networks.ica.coupling import couple, loading_correlations, strongest_links
-from computations.catalogue.networks.ica.subject_sources import SITE_STEPS, keep_loadings, subject_sources
-from computations.catalogue.statistics.estimates import false_discovery
+from computations.catalogue.networks.ica.subject_sources import (
+    SITE_STEPS,
+    Principal,
+    SubjectSources,
+    column_components,
+    keep_loadings,
+    project,
+)
 from computations.cohort import Cohort
 from computations.contract import computation, site_step
 from computations.errors import BadInput
@@ -24,8 +31,8 @@ from computations.variables import Variable
 
 
 class ParallelIca(Parameters):
-    x: Annotated[str, Uses("image", "features")] = Field(description="The first modality.")
-    y: Annotated[str, Uses("image", "features")] = Field(description="The second modality.")
+    x: Annotated[str, Uses("image", "features", "genotypes")] = Field(description="The first modality.")
+    y: Annotated[str, Uses("image", "features", "genotypes")] = Field(description="The second modality.")
     components: int = Field(ge=2, le=100, description="How many sources to find in each modality.")
     y_components: int | None = Field(None, ge=2, le=100, description="Another number of sources for y.")
     x_mask: Attachment = Field(None, description="An image that is non-zero at the voxels of x to analyse.")
@@ -44,6 +51,14 @@ class ParallelIca(Parameters):
             raise ValueError("x and y must be different variables")
         return self
 
+    def check(self, variables: Mapping[str, Variable]) -> None:
+        super().check(variables)
+        if variables[self.x].type == variables[self.y].type == "genotypes":
+            raise BadInput("only one of x and y may be genotypes")
+        for field, name, mask in (("x_mask", self.x, self.x_mask), ("y_mask", self.y, self.y_mask)):
+            if mask and variables[name].type != "image":
+                raise BadInput(f"{field}: a mask applies only to images, and {name} is not one")
+
     def outputs(self, variables: Mapping[str, Variable]) -> dict[str, Variable]:
         return {f"{self.output}.{side}": Variable(type="features") for side in "xy"} if self.output else {}
 
@@ -52,8 +67,7 @@ class ParallelIca(Parameters):
 def score_products(cohort: Cohort, x_weights: Array, y_weights: Array, mean: Array, scale: Array) -> Array:
     cohort.rules.require_model_size(max(len(x_weights), len(y_weights)))
     x, y = (
-        components.project(cohort, name, w)
-        for name, w in ((cohort.parameters.x, x_weights), (cohort.parameters.y, y_weights))
+        project(cohort, name, w) for name, w in ((cohort.parameters.x, x_weights), (cohort.parameters.y, y_weights))
     )
     values = np.hstack([x, y, (cohort.design() - mean) / scale])
     return values.T @ values
@@ -62,19 +76,20 @@ def score_products(cohort: Cohort, x_weights: Array, y_weights: Array, mean: Arr
 @computation(
     "parallel-ica",
     title="Parallel ICA",
-    site_steps=[*SITE_STEPS, score_products],
+    site_steps=[*SITE_STEPS, *genotype_components.SITE_STEPS, score_products],
     max_rounds=2 * components.MAX_ROUNDS + 2,
 )
 async def parallel_ica(sites: Sites, parameters: ParallelIca) -> Result:
     """Finds the independent sources of two modalities, and the pairs of them that vary together between people."""
     from scipy.special import stdtr
 
-    settings = parameters.standardise, parameters.restarts
-    x_columns = await pool_columns(sites, parameters.x, parameters.x_mask)
-    x = await subject_sources(sites, x_columns, parameters.components, *settings)
-    y_columns = await pool_columns(sites, parameters.y, parameters.y_mask)
-    y = await subject_sources(sites, y_columns, parameters.y_components or parameters.components, *settings)
-    covariance, df = await _score_covariance(sites, x.score_weights, y.score_weights)
+    from computations.catalogue.statistics.estimates import false_discovery
+
+    counts = parameters.components, parameters.y_components or parameters.components
+    x_principal = await _principal(sites, parameters.x, counts[0], parameters.x_mask, parameters.standardise)
+    y_principal = await _principal(sites, parameters.y, counts[1], parameters.y_mask, parameters.standardise)
+    x, y = (SubjectSources.of(sites, principal, parameters.restarts) for principal in (x_principal, y_principal))
+    covariance, df = await _score_covariance(sites, x_principal.score_weights, y_principal.score_weights)
 
     # Coupling raises the correlations that it is given, so links are tested before it.
     alone = loading_correlations(covariance, x.sources, y.sources)
@@ -106,6 +121,12 @@ async def parallel_ica(sites: Sites, parameters: ParallelIca) -> Result:
         "correlation. Sites kept their subjects' loadings."
     )
     return result
+
+
+async def _principal(sites: Sites, name: str, count: int, mask: str | None, standardise: bool) -> Principal:
+    if sites.variables[name].type == "genotypes":
+        return await genotype_components.genotype_components(sites, name, count)
+    return await column_components(sites, await pool_columns(sites, name, mask), count, standardise)
 
 
 async def _score_covariance(sites: Sites, x_weights: Array, y_weights: Array) -> tuple[Array, int]:

@@ -7,7 +7,12 @@ from pydantic import Field
 
 from computations.catalogue.multivariate import components
 from computations.catalogue.multivariate.columns import pool_columns
-from computations.catalogue.networks.ica.subject_sources import SITE_STEPS, keep_loadings, subject_sources
+from computations.catalogue.networks.ica.subject_sources import (
+    SITE_STEPS,
+    SubjectSources,
+    column_components,
+    keep_loadings,
+)
 from computations.contract import computation
 from computations.parameters import Attachment, Output, Parameters, Uses
 from computations.results import Map, Result
@@ -31,15 +36,17 @@ class Sbm(Parameters):
 async def sbm(sites: Sites, parameters: Sbm) -> Result:
     """Finds networks of grey matter that vary together between people. Loadings stay at the sites for later steps."""
     pooled = await pool_columns(sites, parameters.images, parameters.mask, parameters.mask_threshold)
-    found = await subject_sources(sites, pooled, parameters.components, False, parameters.restarts)
+    principal = await column_components(sites, pooled, parameters.components)
+    found = SubjectSources.of(sites, principal, parameters.restarts)
     await sites.each(keep_loadings, [(parameters.images, "IC", found.weights)])
 
     result = Result(maps=[] if pooled.layout.names else [Map("mask", pooled.layout, pooled.columns)])
     found.add_to(result, "components", "IC")
+    share = principal.variance.sum() / principal.total_variance
     result.methods = (
         f"We decomposed {parameters.images} ({len(pooled.sd):,} {pooled.unit}) of {sites.people:,} people at "
         f"{len(sites.names)} sites into {len(found.weights)} spatially independent sources. The principal components "
-        f"of all subjects together, which explained {found.principal.explained.sum():.1%} of the variance, were found "
+        f"of all subjects together, which explained {share:.1%} of the variance, were found "
         "from masked sums and unmixed by Infomax (Picard's algorithm). Stability is a source's mean correlation with "
         f"its match in {parameters.restarts} restarts on resampled {pooled.unit}. Sites kept their subjects' loadings."
     )

@@ -69,9 +69,9 @@ def set_dimensions(cohort: Cohort, weights: Array) -> None:
 
 
 def _site_steps(parameters: Tsne) -> list[SiteStep[..., Any]]:
-    steps = [*components.SITE_STEPS, set_dimensions, placement.remoteness_sums, placement.map_counts]
+    steps: list[Any] = [*components.SITE_STEPS, set_dimensions, placement.remoteness_sums, placement.map_counts]
     steps += () if parameters.reference else neighbourhoods.SITE_STEPS
-    return steps
+    return steps + [placement.individual_places] * parameters.share_points
 
 
 @computation(
@@ -80,7 +80,7 @@ def _site_steps(parameters: Tsne) -> list[SiteStep[..., Any]]:
 async def tsne(sites: Sites, parameters: Tsne) -> Result:
     """Draws one map of all sites' subjects. The consortium sees densities, and each site its own subjects."""
     pooled = await pool_columns(sites, parameters.features, parameters.mask)
-    weights = np.ones_like(pooled.sd) if parameters.standardise else pooled.sd
+    weights: Array = pooled.sd ** (0 if parameters.standardise else 1)
     if len(weights) < 2:
         raise BadInput(f"{parameters.features}: a map needs at least 2 columns that vary")
     if len(weights) > components.NARROW and not parameters.reference:
@@ -138,9 +138,10 @@ def _densities(sites: Sites, groups: Sequence[str], counts: Integers, bins: Arra
     shown = [(group, where, n) for group, (where, n) in merged.items() if n.size][:PLOTTED_GROUPS]
     if shown:
         panels = {f"{group} ({n.sum():,})": smoothed(where, n, bins) for group, where, n in shown}
-        traces = [Trace("reference points", *positions.T, "backdrop")]
-        traces += [Trace(group, *where.T, "points") for group, where, _ in shown]
-        caption = f"Each coloured dot stands for at least {sites.thresholds.min_cell} people."
+        traces = [Trace.through("reference points", positions, "backdrop")]
+        area = min(40, 3e4 / people.sum(), 3e3 / people.max())
+        traces += [Trace.through(group, where, "points", sizes=area * n) for group, where, n in shown]
+        caption = f"A disc's area shows its people, who are at least {sites.thresholds.min_cell}."
         result.figures = [
             Heatmap("Density", panels, "Relative density", caption="The same map in each panel."),
             Plot("Map", traces, "t-SNE 1", "t-SNE 2", square=True, caption=caption),
@@ -154,5 +155,5 @@ def _add_points(result: Result, groups: Sequence[str], rows: Array) -> None:
     rows = rows[np.lexsort(rows.T)]
     names = np.array(groups)[rows[:, 2].astype(int)]
     result.tables.append(Table("points", "Subjects", {"group": names, "x": rows[:, 0], "y": rows[:, 1]}))
-    traces = [Trace(group, *rows[names == group, :2].T, "points") for group in groups if group in names]
+    traces = [Trace.through(group, rows[names == group, :2], "points") for group in groups if group in names]
     result.figures.append(Plot("Subjects", traces, "t-SNE 1", "t-SNE 2", square=True))

@@ -21,12 +21,14 @@ __all__ = ["SITE_STEPS", "Clustering", "Points", "Run", "cluster", "max_rounds",
 
 SITE_STEPS = (*starts.SITE_STEPS, *lloyd.SITE_STEPS)
 TRIES_PER_RESTART = 4
+ROUGH_STARTS = 20
+"""Tried only if every better start leads straight to a cluster that cannot be released."""
 ELBOW_ITERATIONS = 8
 
 
 def max_rounds(max_iterations: int = 100) -> int:
     """For one `cluster` and one `Clustering.add_elbow`."""
-    return starts.ROUNDS + TRIES_PER_RESTART + 2 * (max_iterations + ELBOW_ITERATIONS + 1)
+    return starts.ROUNDS + TRIES_PER_RESTART + ROUGH_STARTS + 2 * (max_iterations + ELBOW_ITERATIONS + 1)
 
 
 @dataclass
@@ -48,8 +50,13 @@ class Clustering:
         runs = await lloyd.lloyd(sites, self.name, begun, self.correlation, ELBOW_ITERATIONS) if sizes else []
         centres = sorted([self.survey.mean[None], self.best.centres, *(run.centres for run in runs)], key=len)
         inertia = await sites.sum(lloyd.inertia, self.name, centres, self.correlation)
-        numbers, share = np.array([len(one) for one in centres]), inertia / inertia[0]
-        caption = f"Other numbers of {unit} had one start and at most {ELBOW_ITERATIONS} iterations."
+        numbers = np.array([len(one) for one in centres])
+        shown = (inertia <= np.minimum.accumulate(inertia)) | (numbers == own)
+        numbers, inertia, share = numbers[shown], inertia[shown], inertia[shown] / inertia[0]
+        caption = (
+            f"Other numbers of {unit} had one start and at most {ELBOW_ITERATIONS} iterations. "
+            "One that stopped before it did better than a smaller number is left out."
+        )
         result.tables.append(Table("elbow", "Elbow", {unit: numbers, "inertia": inertia, "share": share}, caption))
         traces = [Trace("", numbers, 100 * share), Trace("", [own], 100 * share[numbers == own], "points")]
         ticks = [(float(number), str(number)) for number in numbers[:: -(-len(numbers) // 10)]]
@@ -69,14 +76,14 @@ async def cluster(
     elbow: int = 0,
 ) -> Clustering:
     """Cluster the points called `name`. `elbow` is the largest number that `add_elbow` will be asked for."""
-    survey, candidates = None, [] if start is None else [start]
+    survey, candidates, rough = None, [] if start is None else [start], []
     if clusters * sites.thresholds.min_cell > sites.people:
         raise _too_many(sites, clusters)
     if start is None:
         survey = await starts.survey_points(sites, name, max(clusters, elbow), correlation)
         candidates = survey.starts(clusters, TRIES_PER_RESTART * restarts, sites.rng("starts", name))
-    for first in range(0, len(candidates), restarts):
-        batch = candidates[first : first + restarts]
+        rough = [survey.rough_start(clusters, sites.rng("rough", name, n)) for n in range(ROUGH_STARTS)]
+    for batch in (some[i : i + restarts] for some in (candidates, rough) for i in range(0, len(some), restarts)):
         if runs := [
             run for run in await lloyd.lloyd(sites, name, batch, correlation, max_iterations) if run.iterations
         ]:

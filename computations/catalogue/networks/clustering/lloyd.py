@@ -5,7 +5,7 @@ differs from every cluster whose total the step has released, in any run. Totals
 in which all of those counts are zero or large enough. The other runs stop with the centres they had.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,26 @@ from computations.sites import Sites, State
 
 CONVERGED = "nobody moved"
 FEW_MOVERS = "the next totals would have differed from earlier ones by too few people"
-SMALL_CLUSTER = "the next step would have left a cluster with too few people"
+SMALL_CLUSTER = "the next step would have left a cluster with too few people, or mostly with one person's points"
 OUT_OF_ITERATIONS = "the limit on iterations was reached"
+LADDER = np.unique(np.ceil(1.25 ** np.arange(64)).astype(int))
+"""Sites say which of these numbers of points one person reaches in a cluster, since a maximum cannot be summed."""
 
 
-def _signatures(points: Points, members: Integers, clusters: int) -> Array:
-    """Clusters × people: a number that is the same exactly when the person has the same points in the cluster."""
+def _by_person(points: Points, members: Integers, clusters: int) -> tuple[Integers, Array]:
+    """Clusters × people: how many points each has there, and a signature that is the same only for the same points."""
     ids = np.arange(len(points.person)) if points.ids is None else points.ids
     tags = np.random.default_rng(0).integers(1, 2**32, ids.max() + 1)[ids]
     people = int(points.person.max()) + 1
-    cells = members * people + points.person[:, None]
-    return np.bincount(cells.ravel(), np.repeat(tags, members.shape[1]), clusters * people).reshape(clusters, people)
+    cells = (members * people + points.person[:, None]).ravel()
+    signatures = np.bincount(cells, np.repeat(tags, members.shape[1]), clusters * people).astype(float)
+    return np.bincount(cells, minlength=clusters * people).reshape(-1, people), signatures.reshape(-1, people)
+
+
+def _people_behind(counts: dict[str, Integers]) -> Integers:
+    """A cluster counts as one person's if they may have more than half of its points."""
+    most = LADDER[np.count_nonzero(counts["reaching"], axis=1).clip(max=len(LADDER) - 1)] - 1
+    return np.where(2 * most > counts["points"], 1, counts["people"])
 
 
 def _released(cohort: Cohort) -> list[Array]:
@@ -61,11 +70,12 @@ def movers(cohort: Cohort, name: str, runs: list[Array], correlation: bool) -> d
         for total, values in zip(sums, (x, block), strict=False):
             total += indicator.T @ values
     members = np.vstack(parts)
-    signatures = _signatures(points, members, clusters)
+    held, signatures = _by_person(points, members, clusters)
     cohort.remember("lloyd.counted", (signatures, sums, offsets))
     return {
         "points": np.bincount(members.ravel(), minlength=clusters),
-        "people": np.count_nonzero(signatures, axis=1),
+        "people": np.count_nonzero(held, axis=1),
+        "reaching": (held.max(axis=1)[:, None] >= LADDER).astype(int),
         "differences": _differences(signatures, np.vstack([*_released(cohort), signatures]), cohort.rules.min_cell),
     }
 
@@ -83,7 +93,7 @@ def cluster_sums(cohort: Cohort, chosen_runs: Mask) -> Array:
     (signatures, sums, offsets), counts = counted, cohort.pooled(movers)
     chosen = np.repeat(chosen_runs, np.diff(offsets))
     differences = np.unique(_against(counts["differences"], chosen, chosen))
-    cohort.rules.require_cells(counts["people"][chosen], ["a cluster"] * int(chosen.sum()))
+    cohort.rules.require_cells(_people_behind(counts)[chosen], ["a cluster"] * int(chosen.sum()))
     cohort.rules.require_cells(differences, ["those by whom two clusters differ"] * len(differences))
     released = _released(cohort)
     cohort.remember(f"lloyd.released.{len(released)}", signatures[chosen])
@@ -119,9 +129,10 @@ class Run:
 
     def largest_first(self) -> "Run":
         order = np.argsort(-self.points, kind="stable")
-        parts = (self.start, self.centres, self.means, self.points, self.people)
-        start, centres, means, points, people = (part[order] for part in parts)
-        return Run(start, centres, means, points, people, self.iterations, self.stopped)
+        arrays: dict[str, Any] = {
+            name: value[order] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays)
 
 
 def _choose(sites: Sites, going: list[dict[str, Any]], counts: dict[str, Integers]) -> list[Mask]:
@@ -130,7 +141,7 @@ def _choose(sites: Sites, going: list[dict[str, Any]], counts: dict[str, Integer
     chosen, differences = np.zeros(len(owner), bool), counts["differences"]
     clusters = [owner == index for index in range(len(going))]
     for run, own in zip(going, clusters, strict=True):
-        if (counts["people"][own] < sites.thresholds.min_cell).any():
+        if (_people_behind(counts)[own] < sites.thresholds.min_cell).any():
             run["stopped"] = SMALL_CLUSTER
         elif run["iterations"] and not differences[own, run["released_as"]].any():
             run["stopped"] = CONVERGED

@@ -1,6 +1,6 @@
 """Starting centres that are no one's data.
 
-Random markers are drawn from the pooled mean and leading covariance, and sites count the points nearest
+Random markers are drawn from the pooled mean and leading covariance, and sites count the people nearest
 to each. k-means++ on the weighted markers then costs no release. Good starts matter more than in a
 pooled analysis, because the rule on movers ends a run before it has converged.
 """
@@ -41,11 +41,13 @@ def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, dir
     return product
 
 
-@site_step.count("How many points lie nearest to each of some random markers")
+@site_step.count("How many people lie nearest to each of some random markers")
 def marker_counts(cohort: Cohort, name: str, correlation: bool, mean: Array, basis: Array, markers: Array) -> Integers:
-    origin, blocks = mean @ basis.T, points_of(cohort, name).blocks()
-    x = np.vstack([placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in blocks])
-    return np.array([np.bincount(distance_scores(x, one).argmin(axis=1), minlength=len(one)) for one in markers])
+    origin, points = mean @ basis.T, points_of(cohort, name)
+    x = np.vstack([placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in points.blocks()])
+    size = markers.shape[1]
+    visited = (np.unique(points.person * size + distance_scores(x, one).argmin(axis=1)) for one in markers)
+    return np.array([np.bincount(pairs % size, minlength=size) for pairs in visited])
 
 
 SITE_STEPS = (point_sums, point_scatter, marker_counts)
@@ -68,6 +70,11 @@ class Survey:
             centres, cost = self._lloyd(self._spread_out(clusters, rng))
             found.setdefault(f"{cost:.8e}", centres)
         return [self.mean + found[cost] @ self.basis for cost in sorted(found, key=float)]
+
+    def rough_start(self, clusters: int, rng: np.random.Generator) -> Array:
+        """Markers drawn by weight alone, which avoid the small clusters that k-means++ seeks out."""
+        chosen = rng.choice(self.markers, clusters, p=self.weights / self.weights.sum())
+        return np.asarray(self.mean + chosen @ self.basis)
 
     def _distances(self, centres: Array) -> Array:
         return np.maximum(distance_scores(self.markers, centres) + (self.markers**2).sum(axis=1, keepdims=True), 0)
@@ -114,7 +121,7 @@ async def survey_points(sites: Sites, name: str, clusters: int, correlation: boo
         markers = rng.choice(survey.markers, (MARKER_SETS, size), p=survey.weights / survey.weights.sum())
         markers += spread * rng.standard_normal(markers.shape) @ root
         counts = (await sites.sum(marker_counts, name, correlation, mean, basis, markers)).ravel()
-        # A marker that an outlier alone is near would start a cluster that can never be released.
+        # A marker that only an outlier is near would start a cluster that can never be released.
         crowded = counts >= sites.thresholds.min_cell
         kept = crowded if crowded.sum() >= 4 * clusters else counts > 0
         survey = Survey(mean, basis, markers.reshape(-1, len(basis))[kept], counts[kept].astype(float))

@@ -100,7 +100,7 @@ def _unit(rows: Array) -> Array:
 
 async def neighbourhood_means(sites: Sites, dimensions: int, least: int) -> Array:
     """The mean of each neighbourhood. None holds fewer than `least` people."""
-    centres, rows, closed = np.zeros((1, dimensions)), np.array([sites.rows]), []
+    centres, rows, closed = np.zeros((1, dimensions)), np.array([sites.rows]), list[Array]()
     for depth in range(DEPTH):
         sites.status = f"{len(centres) + sum(map(len, closed))} neighbourhoods"
         directions = _unit(sites.rng("neighbourhoods", depth).standard_normal(centres.shape))

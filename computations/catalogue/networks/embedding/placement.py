@@ -64,10 +64,10 @@ def _keep(cohort: Cohort, places: Array, positions: Array, z: Array) -> None:
     caption = "Remoteness is the z score, among all sites' subjects, of the log distance to the nearest reference."
     table = Table("embedding", "Places", columns | {"remoteness": z, "outlier": outlier}, caption)
     worst = np.argsort(-z)[: min(int(outlier.sum()), NAMED_OUTLIERS)]
-    traces = [Trace(levels[code], *places[group == code].T, "points") for code in np.unique(group)]
-    traces.insert(0, Trace("reference points", *positions.T, "backdrop"))
+    traces = [Trace.through(levels[code], places[group == code], "points") for code in np.unique(group)]
+    traces.insert(0, Trace.through("reference points", positions, "backdrop"))
     if worst.size:
-        traces.append(Trace("outliers", *places[worst].T, "points", names=subjects[worst].tolist()))
+        traces.append(Trace.through("outliers", places[worst], "points", names=subjects[worst].tolist()))
     figure = Plot("This site on the shared map", traces, "t-SNE 1", "t-SNE 2", square=True)
     result = Result("This site's subjects on the shared map.", [table], figures=[figure])
     if worst.size:

@@ -14,6 +14,7 @@ from computations.errors import BadInput
 
 MEMORY = 7
 LEAST_CURVATURE = 0.01
+LONGEST_STEP = 0.4
 SAMPLES_PER_COMPONENT = 500
 Penalty = Callable[[Array], tuple[float, Array]]
 """A further term of the loss: from the unmixing matrix W, its value and its gradient times Wᵀ."""
@@ -43,8 +44,9 @@ def unmix(x: Array, start: Array, tolerance: float, max_iterations: int, penalty
         if step is not None and np.vdot(step, gradient - previous) > 0:
             history.append((step, gradient - previous))
         step, previous = -_solve(gradient, (1 - score**2) @ (y**2).T / (2 * samples), history), gradient
-        for _ in range(12):
-            if (trial := evaluate((identity + step) @ w))[0] < loss:
+        step *= min(1, LONGEST_STEP / np.linalg.norm(step, axis=1).max())
+        for _ in range(8):
+            if (trial := evaluate((identity + step) @ w))[0] < loss + 1e-14 * abs(loss):
                 w, (loss, y, slope) = (identity + step) @ w, trial
                 break
             step = step / 2

@@ -2,26 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from computations.arrays import Array, Integers, Mask
+from computations.catalogue.networks.ica.smoothing import smoothed_changes
 from computations.catalogue.networks.spool import Spool
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
+from computations.layout import Grid
 from computations.values import bounded
 
 COVERAGE = 0.8
 """The share of people in whose brain a voxel must lie."""
 
 
-def brain_of(series: Array, masked: bool) -> tuple[Mask, Array]:
-    """The voxels that vary and, without a mask, that are bright as a head is; and the mean image."""
+def brain_of(series: Array, mask: Mask | None) -> tuple[Mask, Array]:
+    """The voxels that vary, and are in the mask or else as bright as a head; and the mean image."""
     with np.errstate(invalid="ignore"):
         mean, extent = series.mean(axis=0), np.ptp(series, axis=0)
         brain = extent > 1e-7 * np.abs(mean)
-    if not masked and brain.any():
+    if mask is not None:
+        brain &= mask
+    elif brain.any():
         bright = brain & (mean > mean[brain].mean() / 8)
         # Series from which the mean was removed beforehand have no brightness to go by.
         if bright.any() and (level := mean[bright].mean()) > extent[bright].mean():
@@ -67,24 +72,26 @@ def _read(cohort: Cohort) -> _Runs:
     (candidates, count), parameters = cohort.recall("runs.chosen"), cohort.parameters
     size, own = int(candidates.sum()), parameters.subject_components or max(count * 3 // 2, count + 10)
     runs = _Runs(Spool(cohort.workspace.scratch / "runs"), [], np.zeros(size, np.int64), np.zeros(size))
-    seen = np.zeros(size, bool)
+    seen, grid = np.zeros(size, bool), cast(Grid, cohort.layout(parameters.images).grid)
     for row, subject in enumerate(cohort.subjects):
-        series = cohort.series(parameters.images, row, None if candidates.all() else candidates)
+        series = cohort.series(parameters.images, row)
         place = f"{parameters.images}: the run of {subject}"
         if len(series.values) < count + 2:
             message = f"{place} has {len(series.values)} volumes, but {count} components need {count + 2}"
             raise BadInput(message, variable=parameters.images)
-        brain, mean = brain_of(series.values, parameters.mask is not None)
+        brain, mean = brain_of(series.values, candidates if parameters.mask else None)
         if brain.sum() <= count:
             raise BadInput(f"{place} has only {brain.sum()} voxels that vary", variable=parameters.images)
-        for array in (brain, *reduce_run(series.values.compress(brain, axis=1), own, parameters.standardise)):
+        changes = smoothed_changes(series.values, mean, brain, grid, parameters.smoothing)
+        brain, mean = brain[candidates], mean[candidates]
+        for array in (brain, *reduce_run(changes, own, parameters.standardise)):
             runs.arrays.append(array)
         runs.repetition_times.append(series.repetition_time)
         seen &= row > 0 and cohort.person[row] == cohort.person[row - 1]
         runs.covered += brain & ~seen
         seen |= brain
         runs.brightness[brain] += np.abs(mean[brain]) / (np.abs(mean[brain]).mean() or 1)
-        del series  # Or two runs would be in memory while the next is read.
+        del series, changes  # Or two runs would be in memory while the next is read.
         cohort.progress((row + 1) / len(cohort))
     return runs
 

@@ -8,7 +8,7 @@ from computations.layout import Layout
 from computations.results import Map, Result
 
 SHOWN_Z = 2.0
-STABLE = 0.8
+STABLE = 0.9
 
 
 def add_maps(

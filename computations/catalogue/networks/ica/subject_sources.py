@@ -20,19 +20,52 @@ COLUMNS_PER_SOURCE = 3
 
 
 @dataclass
+class Principal:
+    pooled: PooledColumns
+    vectors: Array
+    variance: Array
+    total_variance: float
+    score_weights: Array
+    """What `project` takes to give scores of variance 1."""
+
+
+def require_columns(pooled: PooledColumns, count: int) -> None:
+    if len(pooled.sd) < COLUMNS_PER_SOURCE * count:
+        raise BadInput(
+            f"components: {count} independent sources need at least {COLUMNS_PER_SOURCE * count} {pooled.unit}, and "
+            f"{pooled.name} has {len(pooled.sd)} that are usable"
+        )
+
+
+async def column_components(sites: Sites, pooled: PooledColumns, count: int, standardise: bool = False) -> Principal:
+    require_columns(pooled, count)
+    found = await components.principal_components(sites, pooled, count, standardise, tolerance=1e-7)
+    weights = found.weights / np.sqrt(found.variance)[:, None]
+    return Principal(pooled, found.loadings, found.variance, float((found.scale**2).sum()), weights)
+
+
+def project(cohort: Cohort, name: str, weights: Array) -> Array:
+    if cohort.variables[name].type != "genotypes":
+        return components.project(cohort, name, weights)
+    from computations.catalogue.genetics.ancestry import ancestry_scores
+
+    return ancestry_scores(cohort, cohort.recall("variants"), weights)
+
+
+@dataclass
 class SubjectSources:
-    principal: components.Components
+    principal: Principal
     sources: Sources
 
-    @property
-    def score_weights(self) -> Array:
-        """What `components.project` takes to give principal scores of variance 1."""
-        return np.asarray(self.principal.weights / np.sqrt(self.principal.variance)[:, None])
+    @classmethod
+    def of(cls, sites: Sites, principal: Principal, restarts: int) -> "SubjectSources":
+        rng = sites.rng("infomax", principal.pooled.name)
+        return cls(principal, independent_sources(principal.vectors, principal.variance, restarts, rng))
 
     @property
     def weights(self) -> Array:
-        """What it takes to give the loadings on the sources."""
-        return self.sources.mixing.T @ self.score_weights
+        """What `project` takes to give the loadings on the sources."""
+        return self.sources.mixing.T @ self.principal.score_weights
 
     def add_to(self, result: Result, file: str, prefix: str) -> None:
         """Add the sources as FILE, and a summary of them."""
@@ -42,25 +75,12 @@ class SubjectSources:
             add_loadings(result, pooled, file, file.replace("_", " ").capitalize(), names, maps)
         else:
             add_maps(result, file, pooled.layout, pooled.columns, maps, pooled.background, names)
-        explained = (self.sources.mixing**2).sum(axis=0) * maps.shape[1] / (self.principal.scale**2).sum()
+        explained = (self.sources.mixing**2).sum(axis=0) * maps.shape[1] / self.principal.total_variance
         summary = {"component": names, "explained": explained, "stability": self.sources.stability}
         summary |= peaks(pooled.layout, pooled.columns, maps)
         caption = "Explained is the share of the variance between subjects."
         result.tables.append(Table(f"{file}_summary", f"Sources of {pooled.name}", summary, caption))
         result.warnings += pooled.warnings() + stability_warnings(names, self.sources.stability)
-
-
-async def subject_sources(
-    sites: Sites, pooled: PooledColumns, count: int, standardise: bool, restarts: int
-) -> SubjectSources:
-    if len(pooled.sd) < COLUMNS_PER_SOURCE * count:
-        raise BadInput(
-            f"components: {count} independent sources need at least {COLUMNS_PER_SOURCE * count} {pooled.unit}, and "
-            f"{pooled.name} has {len(pooled.sd)} that are usable"
-        )
-    principal = await components.principal_components(sites, pooled, count, standardise, tolerance=1e-7)
-    rng = sites.rng("infomax", pooled.name)
-    return SubjectSources(principal, independent_sources(principal.loadings, principal.variance, restarts, rng))
 
 
 @site_step.each("Each subject's loadings on the sources")
@@ -69,7 +89,7 @@ def keep_loadings(cohort: Cohort, parts: list[tuple[str, str, Array]]) -> None:
     table: dict[str, Array] = {}
     outputs = list(cohort.parameters.outputs(cohort.variables))
     for index, (variable, prefix, weights) in enumerate(parts):
-        names, loadings = component_names(prefix, len(weights)), components.project(cohort, variable, weights)
+        names, loadings = component_names(prefix, len(weights)), project(cohort, variable, weights)
         table |= dict(zip(names, loadings.T, strict=True))
         if outputs:
             cohort.workspace.add_values(outputs[index], cohort.subjects, loadings, names)

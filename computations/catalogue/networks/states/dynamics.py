@@ -7,7 +7,6 @@ import numpy as np
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.networks.clustering import nearest_centres
 from computations.catalogue.networks.states.site_windows import site_windows
-from computations.catalogue.statistics.estimates import Estimates
 from computations.catalogue.statistics.least_squares import least_squares
 from computations.catalogue.statistics.outcomes import Moments, releasable
 from computations.cohort import Cohort
@@ -50,18 +49,18 @@ def _keep(cohort: Cohort, measures: Array, changes: Integers, courses: list[Inte
     if cohort.parameters.output:
         cohort.workspace.add_values(cohort.parameters.output, cohort.subjects, measures, names)
     pairs = {f"{a + 1}_to_{b + 1}": changes[:, a, b] for a in range(states) for b in range(states) if a != b}
-    lengths = [len(course) for course in courses]
-    sequence = {
-        "subject": np.repeat(cohort.subjects, lengths),
-        "window": np.concatenate([np.arange(1, length + 1) for length in lengths]),
-        "state": np.concatenate(courses) + 1,
-    }
+    sequences = np.zeros((len(courses), max(map(len, courses))), np.int8)
+    for sequence, course in zip(sequences, courses, strict=True):
+        sequence[: len(course)] = course + 1
     tables = [
         Table("dynamics", "Dynamics", {"subject": cohort.subjects, **dict(zip(names, measures.T, strict=True))}),
         Table("transitions", "Changes of state", {"subject": cohort.subjects, **pairs}),
-        Table("windows", "The state of each window", sequence),
     ]
-    cohort.workspace.keep(Result("This site's subjects in the pooled states. None of this has left the site.", tables))
+    text = (
+        "This site's subjects in the pooled states. sequences.npy has the state of each window, with a row for each "
+        "row of the tables and 0 after a series ends. None of this has left the site."
+    )
+    cohort.workspace.keep(Result(text, tables, files={"sequences.npy": sequences}))
 
 
 def _released(cohort: Cohort) -> Array:
@@ -96,14 +95,18 @@ class Dynamics:
         full[self.released] = values
         return full
 
-    def tests(self, sites: Sites) -> Estimates:
+    def tests(self, sites: Sites) -> Result:
+        from computations.catalogue.statistics.estimates import Estimates
+
         fit = least_squares(sites.design, self.moments)
         notes = {
             "withheld: it would single out too few people": ~self.released,
             "not estimable: the same for everyone": self.spread(self.moments.varies.astype(float)) == 0,
         }
         layout = Layout(names=tuple(self.names))
-        return Estimates(layout, self.released, sites.design.names, fit.estimate, fit.se, fit.df, sites.rows, notes)
+        terms = sites.design.names
+        estimates = Estimates(layout, self.released, terms, fit.estimate, fit.se, fit.df, sites.rows, notes)
+        return estimates.result(np.empty(0))
 
 
 async def pool_dynamics(sites: Sites, centres: Array) -> Dynamics:
