@@ -17,6 +17,7 @@ from workers.site.home import Home
 from workers.site.link import Address, Link, request_token, save_address
 
 T = TypeVar("T")
+_INHERITED = ("COMMISSURE_MODELS", "COMMISSURE_TRACEBACK")
 
 
 def _become_operator(environment: dict[str, str]) -> None:
@@ -52,7 +53,7 @@ class Cluster:
         self.url = f"http://127.0.0.1:{self.port}"
         self.children: dict[str, Child] = {}
         # Whatever deployment the caller's environment names, this one must not touch it.
-        inherited = {name: "" for name in os.environ if name.startswith("COMMISSURE_")}
+        inherited = {name: "" for name in os.environ if name.startswith("COMMISSURE_") and name not in _INHERITED}
         self.environment = inherited | {
             "DJANGO_SETTINGS_MODULE": "portal.settings",
             "COMMISSURE_HOME": str(self.folder),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from computations.opening import open_step
 from computations.result_files import write_result
 from computations.results import Result
 from computations.sites import Call, LoopStart, LoopState, Sites, Thresholds
-from computations.study import Step
+from computations.study import Step, parse_study
 from workers.protocol import tally
 from workers.protocol.keys import RunKey
 from workers.protocol.messages import Acceptance, Frame, Plan, Request
@@ -127,11 +128,20 @@ class Conductor:
             self._saved_at = self.round
         self._depth -= offer.finished
 
+    def _exact_steps_before(self) -> list[str]:
+        earlier = takewhile(lambda step: step.name != self.step.name, parse_study(self.session.plan.study).steps)
+        return [step.name for step in earlier if not step.parameters.is_private]
+
     def write(self, folder: Path) -> None:
         if (result := self.result) is None:
             raise ValueError("the step has not ended")
         sites, private = self.sites, self.step.parameters.is_private
         result.warnings = [*sites.warnings, *result.warnings]
+        if private and (exact := self._exact_steps_before()):
+            result.warnings.append(
+                f"Earlier steps were not differentially private ({', '.join(exact)}), so ε covers only what this step "
+                "releases, and not the study as a whole."
+            )
         facts = step_facts(self.step, sites.names) | {
             "n": None if private else sites.rows,
             "people": None if private else sites.people,
