@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from computations.arrays import Integers, Mask
-from computations.cohort import Cohort, Variants
+from computations.cohort import Cohort, Genotypes, Variants
 from computations.contract import site_step
 from computations.errors import BadInput
 
@@ -19,6 +19,12 @@ UNKNOWN = "0"
 _NUMBERED = {"23": "X", "24": "Y", "25": "XY", "26": "MT", "M": "MT"}
 _BASES = (UNKNOWN, "A", "C", "G", "T")
 Texts = NDArray[np.object_]
+
+
+def step_genotypes(cohort: Cohort) -> Genotypes:
+    """A step uses one variable of this type."""
+    names = cohort.parameters.used_variables()
+    return cohort.genotypes(next(name for name in names if cohort.variables[name].type == "genotypes"))
 
 
 def _coded(texts: Sequence[str], codes: Mapping[str, int]) -> Integers:
@@ -39,7 +45,7 @@ def sorted_alleles(variants: Variants) -> tuple[list[str], Integers, Mask]:
 
 @site_step.collect("The name, place and two alleles of every variant in the site's files", once=True)
 def variant_list(cohort: Cohort) -> dict[str, Any]:
-    variants = cohort.genotypes(cohort.parameters.genotypes).variants
+    variants = step_genotypes(cohort).variants
     if len(variants.names) > MAX_VARIANTS:
         raise BadInput(f"a step takes at most {MAX_VARIANTS:,} variants; split them by chromosome", shareable=True)
     spellings, pairs, _ = cohort.cached("alleles", lambda: sorted_alleles(variants))

@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy.special import gammaln
 
 from computations.arrays import Array, Integers, Mask
-from computations.catalogue.genetics.alignment import sorted_alleles
+from computations.catalogue.genetics.alignment import sorted_alleles, step_genotypes
 from computations.catalogue.genetics.calls import Calls
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -58,7 +58,7 @@ class Counts:
 
 
 def _aligned_calls(cohort: Cohort) -> Calls:
-    genotypes = cohort.genotypes(cohort.parameters.genotypes)
+    genotypes = step_genotypes(cohort)
     places, swapped = cohort.recall("alignment")
     reordered = cohort.cached("alleles", lambda: sorted_alleles(genotypes.variants))[2]
     return Calls(genotypes, places, swapped ^ reordered[places])
