@@ -25,7 +25,9 @@ def keep_at_site(cohort: Cohort, design: Array, effects: SiteEffects) -> None:
     layout, (factor, offsets) = cohort.layout(name), effects.removal()
     result = _effects(layout, effects)
     if layout.names:
-        values = cohort.matrix(name) * factor + design @ offsets
+        values = np.empty((len(cohort), layout.size))
+        for rows, block in cohort.blocks(name):
+            values[rows] = block * factor + design[rows] @ offsets
         result.tables.insert(0, _table(cohort.subjects, layout, values))
         if output:
             cohort.workspace.add_values(output, cohort.subjects, values, layout.names)

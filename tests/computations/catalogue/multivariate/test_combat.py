@@ -52,6 +52,22 @@ def test_images_equal_neurocombat_and_feed_a_later_step(tmp_path):
     np.testing.assert_allclose(slopes, np.polyfit(case.values["age"], expected, 1)[0], atol=1e-7)
 
 
+def test_surfaces_are_harmonised_and_then_decomposed(tmp_path):
+    case = example(shape=(40,))
+    data = case.values["data"].astype(np.float32)
+
+    def write(folder, rows, ids):
+        for key, row in zip(ids, data[rows], strict=True):
+            nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(row)]).to_filename(folder / f"{key}.shape.gii")
+        return {"files": "{subject}.shape.gii"}
+
+    case.variables["data"], case.values["data"] = {"type": "image"}, write
+    case.steps.append({"name": "patterns", "computation": "pca", "features": "clean", "components": 2})
+    found = pd.read_csv(run(case, tmp_path) / "patterns/variance.csv").variance
+    expected = np.linalg.eigvalsh(np.cov(neurocombat(case, data.astype(float)).T))[::-1][:2]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
 def test_constant_and_rare_features_pass_through_and_leave_the_rest_alone(tmp_path):
     case = example()
     data = case.values["data"]
