@@ -33,6 +33,8 @@ class SiteStep(Generic[P, T]):
     """Whether a `count` holds measurements, rather than numbers of people."""
     self_judged: bool = False
     """Whether a `collect` applies the cell rule to the site's own counts itself, for just what it reveals."""
+    impersonal: bool = False
+    """Whether a `collect` holds only names and shapes, which depend on nobody's values."""
 
     @property
     def name(self) -> str:
@@ -50,9 +52,19 @@ class _Declaration:
     once: bool = False
     measured: bool = False
     self_judged: bool = False
+    impersonal: bool = False
 
     def __call__(self, function: Callable[Concatenate[Cohort, P], T]) -> SiteStep[P, T]:
-        return SiteStep(function, self.verb, self.releases, self.recipient, self.once, self.measured, self.self_judged)
+        return SiteStep(
+            function,
+            self.verb,
+            self.releases,
+            self.recipient,
+            self.once,
+            self.measured,
+            self.self_judged,
+            self.impersonal,
+        )
 
 
 class site_step:  # noqa: N801 - it reads as a decorator
@@ -87,6 +99,11 @@ class site_step:  # noqa: N801 - it reads as a decorator
     ) -> _Declaration:
         """The reply is visible per site: to the centre, or only to the site `to(parameters, roster)`."""
         return _Declaration("collect", releases, to, once, self_judged=self_judged)
+
+    @staticmethod
+    def layout(releases: str) -> _Declaration:
+        """A `collect`, asked once, of names and shapes that depend on nobody's values. No rule on people applies."""
+        return _Declaration("collect", releases, once=True, self_judged=True, impersonal=True)
 
 
 def _for(parameters: Parameters, setting: T | Callable[[Any], T]) -> T:

@@ -40,7 +40,7 @@ def judged_groups(parameters: Parameters, levels: Levels, reweighted: bool) -> l
     return [*((cell,) for cell in cells), *pairs]
 
 
-@site_step.collect("The names of the columns, or the grid of the images, that supply each variable")
+@site_step.layout("The names of the columns, or the grid of the images, that supply each variable")
 def layouts(cohort: Cohort) -> dict[str, Any]:
     return {name: cohort.layout(name).model_dump() for name in cohort.parameters.used_variables()}
 

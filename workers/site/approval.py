@@ -52,24 +52,28 @@ def receive_proposal(home: Home, store: Store, proposal: Proposal, attachments: 
         if name not in attachments or sha256(attachments[name]) != plan.attachments.get(name):
             raise Malformed("an attachment is not the one that the plan names")
         replace_file(attachment_path(home.run_folder(plan.run), plan, name), attachments[name])
-    risks, exposed = _risks(home, store, proposal, study)
+    risks, exposed, examined = _risks(home, store, proposal, study)
     store.query(
-        "INSERT INTO runs (run, proposal, secret, risks, exposed) VALUES (?, ?, ?, ?, ?)",
-        *(plan.run, proposal.model_dump_json(), os.urandom(32), json.dumps(risks), json.dumps(exposed)),
+        "INSERT INTO runs (run, proposal, secret, risks, exposed, examined) VALUES (?, ?, ?, ?, ?, ?)",
+        *(plan.run, proposal.model_dump_json(), os.urandom(32), json.dumps(risks), json.dumps(exposed), examined),
     )
 
 
-def _risks(home: Home, store: Store, proposal: Proposal, study: Study) -> tuple[list[str], list[str]]:
-    """What an approval must name, and the sites that the roster would expose."""
+def _risks(home: Home, store: Store, proposal: Proposal, study: Study) -> tuple[list[str], list[str], bool]:
+    """What an approval must name, the sites that the roster would expose, and whether the data was looked at."""
     risks = [f'Step "{step.name}": {risk}' for step in study.steps for risk in step.parameters.risks()]
     if not (judged := list(filter(differencing.is_judged, study.steps))):
-        return risks, []
+        return risks, [], False
     history = differencing.History(store, proposal.mapping.dataset, proposal.plan)
     groups, exposed = history.groups(), history.exposed_sites()
-    if groups.subjects or len(judged) > 1 or getattr(judged[0].parameters, "holdout", None) is not None:
+    compared = bool(groups.subjects) or len(judged) > 1 or getattr(judged[0].parameters, "holdout", None) is not None
+    if examined := compared and differencing.may_examine(store, home.policy):
         cohorts = foreseen_cohorts(home, store, proposal, study)
         risks += differencing.foreseen_risks(groups, cohorts, study.steps, home.policy.min_cell)
-    return list(dict.fromkeys([*risks, *history.unforeseen(), *map(differencing.roster_risk, exposed)])), exposed
+    elif compared:
+        risks.append(differencing.UNEXAMINED)
+    risks += [*history.unforeseen(), *map(differencing.roster_risk, exposed)]
+    return list(dict.fromkeys(risks)), exposed, examined
 
 
 class ProposedRun:

@@ -101,7 +101,7 @@ class Participation:
             cohort.on_progress = progress
         if site_step is opening.census and differencing.is_judged(step):
             history = differencing.History(self._store, self._run.ledger.dataset, self.plan)
-            history.admit(step, cohort, self._home.policy.min_cell, self._run.risks)
+            history.admit(step, self._run.study.steps, cohort, self._home.policy.min_cell, self._run.risks)
         value = self._gate.release(site_step, site_step(cohort, *content["args"], **content["kwargs"]), cohort)
         form, payload = self._protect(step, site_step, value, request.round, frame.digest)
         reply = Reply(

@@ -62,6 +62,12 @@ class Policy(Model):
     max_leverage: float = Field(
         0.9, gt=0, description="The most that one person may decide their own fitted value. At 1, a fit reveals it."
     )
+    max_unapproved: int = Field(
+        10,
+        ge=0,
+        description="A sheet tells the portal whether a run would set a few people apart. Once this many proposals in "
+        "30 days were examined and not approved, every sheet names that risk without a look at the data.",
+    )
     large_models: bool = Field(
         True,
         description="Whether networks and wide ridge models may run without epsilon. They can reveal training records.",

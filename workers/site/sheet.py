@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from computations.opening import layouts, opening_steps
+from computations.opening import opening_steps
 from computations.private import stated_privacy
 from computations.study import Step, Study
 from workers.protocol.keys import fingerprint
@@ -77,7 +77,7 @@ def _step_sheet(step: Step, study: Study) -> StepSheet:
         selection=", and ".join(selection),
         privacy=privacy.format(**stated_privacy(parameters)) if parameters.is_private else "",
         totals=described("sum", "count"),
-        per_site=(layouts.releases, *visible_per_site(step)),
+        per_site=(*(one.releases for one in site_steps if one.impersonal), *visible_per_site(step)),
         kept=described("each"),
         max_rounds=step.computation.max_rounds(parameters),
         notes=tuple(_private_notes(step, study) if parameters.is_private else _exact_notes(step)),

@@ -20,7 +20,7 @@ MIGRATIONS = [
     """
     CREATE TABLE runs (
         run TEXT PRIMARY KEY, proposal TEXT NOT NULL, secret BLOB, risks TEXT NOT NULL, exposed TEXT NOT NULL,
-        approved_at TEXT, acceptance TEXT, acceptances TEXT, outcome TEXT, failure TEXT,
+        examined INTEGER NOT NULL, approved_at TEXT, acceptance TEXT, acceptances TEXT, outcome TEXT, failure TEXT,
         received TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
     );
     CREATE TABLE rounds (

@@ -16,7 +16,17 @@ from workers.protocol.keys import canonical, sha256
 from workers.protocol.messages import Plan
 from workers.protocol.packing import pack, unpack
 from workers.site.cohort import SiteCohort
+from workers.site.policy import Policy
 from workers.site.store import Store
+
+_APART = (
+    "a few people at this site apart from the cohorts or splits of other steps or earlier runs. "
+    "Subtracting the results could reveal their values, unless other sites differ as well."
+)
+UNEXAMINED = (
+    "Differencing: too many runs were proposed and not approved of late, so the site has not examined this one. "
+    f"It may set {_APART}"
+)
 
 
 @dataclass
@@ -66,17 +76,17 @@ def is_judged(step: Step) -> bool:
     return not step.parameters.is_private and (measures or step.parameters.design_formula is not None)
 
 
-def group_risk(step: Step, certain: bool = True) -> str:
-    cause = "sets" if certain else "uses a variable that an earlier step makes, and may thereby set"
-    return (
-        f'Step "{step.name}" {cause} a few people at this site apart from the cohorts or splits of other steps or '
-        "earlier runs. Subtracting the results could reveal their values, unless other sites differ as well."
-    )
+def group_risk(step: Step) -> str:
+    return f'Differencing: step "{step.name}" sets, and later steps may set, {_APART}'
+
+
+def output_risk(step: Step) -> str:
+    return f'Differencing: step "{step.name}" uses what an earlier step makes, and may thereby set {_APART}'
 
 
 def roster_risk(site: str) -> str:
     return (
-        f"The sites of this run differ from those of an earlier run only by {site}. "
+        f"Differencing: the sites of this run differ from those of an earlier run only by {site}. "
         f"Subtracting the results could reveal the sums of {site} alone."
     )
 
@@ -112,16 +122,19 @@ class History:
     def _key(self) -> tuple[str, str]:
         return self._dataset, self._study
 
-    def admit(self, step: Step, cohort: SiteCohort, min_cell: int, accepted: Iterable[str]) -> None:
+    def admit(
+        self, step: Step, steps: Sequence[Step], cohort: SiteCohort, min_cell: int, accepted: Iterable[str]
+    ) -> None:
         """Record the cohort that is about to be released, unless it brings a risk that nobody accepted.
 
         The sheet foresaw the risks, but files may have changed and other runs may have gone first.
         """
         named = set(accepted)
+        covering = {UNEXAMINED, output_risk(step), *map(group_risk, steps[: steps.index(step) + 1])}
         with self._store.transaction():
             groups = self.groups()
             risks = [roster_risk(site) for site in self.exposed_sites()]
-            if groups.refine(cohort, min_cell) and group_risk(step, certain=False) not in named:
+            if groups.refine(cohort, min_cell) and named.isdisjoint(covering):
                 risks.append(group_risk(step))
             if not (risks := [risk for risk in risks if risk not in named]):
                 # Two long strings are stored many times faster than two lists.
@@ -140,16 +153,19 @@ class History:
 def foreseen_risks(
     groups: Groups, cohorts: Mapping[str, SiteCohort], steps: Sequence[Step], min_cell: int
 ) -> list[str]:
-    """A run's steps are judged together, each against the history and the steps before it."""
+    """A run's steps are judged together, each against the history and the steps before it.
+
+    Only the first step at fault is named, since the sheet leaves the site before anybody has approved it.
+    """
     risks = []
     made_by: dict[str, Step] = {}
     for step in steps:
         if step.name in cohorts and is_judged(step):
             compared = bool(groups.subjects)
             if groups.refine(cohorts[step.name], min_cell):
-                risks.append(group_risk(step))
-            elif compared and _is_unforeseeable(step, made_by):
-                risks.append(group_risk(step, certain=False))
+                return [*risks, group_risk(step)]
+            if compared and _is_unforeseeable(step, made_by):
+                risks.append(output_risk(step))
         made_by |= dict.fromkeys(step.parameters.outputs(step.variables), step)
     return risks
 
@@ -161,3 +177,11 @@ def _is_unforeseeable(step: Step, made_by: Mapping[str, Step]) -> bool:
         for name in step.parameters.used_variables()
         if name in made_by
     )
+
+
+def may_examine(store: Store, policy: Policy) -> bool:
+    """Whether a sheet names a risk tells a little about the data, so unapproved proposals are rationed."""
+    ((count,),) = store.query(
+        "SELECT count(*) FROM runs WHERE examined AND acceptance IS NULL AND received > datetime('now', '-30 days')"
+    )
+    return bool(count < policy.max_unapproved)

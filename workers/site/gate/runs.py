@@ -67,7 +67,7 @@ def visible_per_site(step: Step) -> list[str]:
     visible = [
         f"{one.releases}, for {'one other site' if one.recipient else 'the aggregator'} to read"
         for one in step.computation.site_steps(parameters).values()
-        if one.verb == "collect"
+        if one.verb == "collect" and not one.impersonal
     ]
     names = [name for _, _, name in parameters.with_role(Uses)]
     if formula := parameters.design_formula:

@@ -27,7 +27,7 @@ def test_a_few_people_fewer_need_a_fresh_approval_even_under_a_standing_one(cent
     centre.restart()
     plan = centre.plan(ranks(1, 89))
     answer = centre.propose(plan)
-    assert answer.acceptance is None and 'Step "table" sets a few people' in answer.sheet.risks[0]
+    assert answer.acceptance is None and 'step "table" sets' in answer.sheet.risks[0]
     assert centre.approve(plan).acceptance is None
     assert centre.approve(plan, risks=answer.sheet.risks).acceptance
     assert centre.propose(plan, "B").sheet.risks == ()
@@ -108,3 +108,17 @@ def test_two_rosters_approved_side_by_side_cannot_be_subtracted(tmp_path):
     first.finish()
     with refused("differencing", "only by D"):
         second.finish()
+
+
+def test_a_sheet_names_one_step_and_covers_those_after_it(centre):
+    steps = [ranks(low, 89, f"from{low}") for low in (0, 3, 6)]
+    (risk,) = risks(centre, *steps)
+    assert '"from3"' in risk
+    centre.run(*steps)
+
+
+def test_unapproved_proposals_cannot_search_the_data_without_end(centre):
+    centre.set_policy(max_unapproved=2)
+    assert risks(centre, ranks(1, 89)) != risks(centre, ranks(0, 89))
+    assert risks(centre, ranks(1, 89)) == risks(centre, ranks(0, 89)) != ()
+    centre.run(ranks(1, 89))
