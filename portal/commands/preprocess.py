@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
     name = stem_of(arguments.file)
     subject = name.partition("_")[0] if name.startswith("sub-") else name
     (stem,) = derivatives.stems([subject], [arguments.file], parameters.datatype)
-    quality.write_summary(arguments.out, parameters, [quality.Outcome(subject, stem, made)], f"of {subject}")
+    quality.write_summary(arguments.out, parameters, [quality.Outcome(subject, stem, made)])
     for measure, value in made.measures.items():
         print(f"{measure}: {value:.4g} {parameters.unit(measure)}".rstrip())
     for warning in made.warnings:

@@ -6,5 +6,5 @@ def write(path, seed):
     write_series(path, head, head.diffusion(DIRECTIONS[::2]), DIRECTIONS[::2])
 
 
-def example(heads=1, **parameters):
-    return sparse_study({"computation": "dti", "seeds": 200} | parameters, write, heads)
+def example(heads=1, people=64, **parameters):
+    return sparse_study({"computation": "dti", "seeds": 200} | parameters, write, heads, people)

@@ -7,5 +7,5 @@ def write(path, seed):
     write_volume(path, head.run(20), head.affine, 2.0)
 
 
-def example(heads=1, **parameters):
-    return sparse_study({"computation": "fmri-preprocess"} | parameters, write, heads)
+def example(heads=1, people=64, **parameters):
+    return sparse_study({"computation": "fmri-preprocess"} | parameters, write, heads, people)

@@ -1,5 +1,7 @@
 """Generated heads: the template's tissues in a skull and scalp, each with its own shape, pose, bias and noise."""
 
+from functools import cache
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -15,6 +17,8 @@ BRIGHTNESS = {
     "bold": (1000, 780, 1150, 150),
     "b0": (900, 600, 2000, 200),
 }
+ATROPHY = {"centre": (-50, -20, -8), "radius": 16, "share": 0.6}
+DLMUSE_GREY = [23, 30, 31, 32, 36, 37, 38, 39, 47, 48, *range(55, 61), 71, 72, 73, 75, 76, *range(100, 208)]
 DIRECTIONS = np.array(
     [
         [np.sqrt(1 - z * z) * np.cos(2.4 * i), np.sqrt(1 - z * z) * np.sin(2.4 * i), z]
@@ -28,6 +32,16 @@ def rigid(shift=(0, 0, 0), degrees=(0, 0, 0), centre=(0, 0, 0)):
     transform[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
     transform[:3, 3] = np.add(shift, centre) - transform[:3, :3] @ centre
     return transform
+
+
+@cache
+def _anatomy(size):
+    """The template is an average, in which tissues mingle. One head has one tissue at a point."""
+    template = load_template(None, 3)
+    grey, white, cavity = template.grey.data, template.white.data, template.cavity.data
+    tissue = np.argmax([grey, white, cavity - grey - white, 1 - cavity], axis=0)
+    parts = [*(tissue == which for which in range(3)), np.abs(template.depth.data + 10) < 3.5]
+    return template.grey.affine, [ndimage.gaussian_filter(one.astype(np.float32), size / 12) for one in parts]
 
 
 class Head:
@@ -48,14 +62,9 @@ class Head:
         self.bias = np.exp(np.tensordot(rng.normal(0, 0.0012, 3), self.points, 1))
         self.rng = np.random.default_rng([seed, pose is not None])
 
-        template = load_template(None, 4)
-        voxels = (self.standard - template.grey.affine[:3, 3, None, None, None]) / 4
-        self.grey, self.white, cavity, depth = (
-            ndimage.map_coordinates(part.data, voxels, order=1, cval=outside)
-            for part, outside in ((template.grey, 0), (template.white, 0), (template.cavity, 0), (template.depth, -30))
-        )
-        self.fluid = np.maximum(cavity - self.grey - self.white, 0)
-        self.scalp = np.exp(-(((depth + 10) / 4) ** 2))
+        affine, parts = _anatomy(size)
+        voxels = (self.standard - affine[:3, 3, None, None, None]) / affine[0, 0]
+        self.grey, self.white, self.fluid, self.scalp = (ndimage.map_coordinates(one, voxels, order=1) for one in parts)
 
     def ball(self, centre, radius):
         """A sphere of MNI space, with an edge 4 mm wide."""
@@ -110,4 +119,27 @@ def sparse_study(step, write, heads=2, people=64):
         variables={"age": {"type": "number"}, "scans": {"type": "image"}},
         steps=[{"name": "prepare", "images": "scans", "output": "prepared", "voxel_size": 12} | step],
         values={"age": np.linspace(20, 80, people), "scans": scans},
+    )
+
+
+def atrophy_study(people, size, voxel_size):
+    """Half of the people have lost grey matter in one place. VBM feeds a regression on the group."""
+    patient = np.arange(people) % 2 == 1
+    heads = [Head(seed, size) for seed in range(people)]
+    for head in np.array(heads)[patient]:
+        head.atrophy(**ATROPHY)
+    return Example(
+        variables={"group": {"type": "category", "levels": ["control", "patient"]}, "t1": {"type": "image"}},
+        steps=[
+            {"name": "vbm", "computation": "vbm", "images": "t1", "output": "vbm", "voxel_size": voxel_size},
+            {
+                "name": "fit",
+                "computation": "regression",
+                "outcomes": "vbm.grey_matter",
+                "mask_threshold": 0.2,
+                "formula": "group + vbm.intracranial_volume",
+            },
+        ],
+        values={"group": np.where(patient, "patient", "control"), "t1": [head.image("T1w") for head in heads]},
+        affine=heads[0].affine,
     )

@@ -72,7 +72,7 @@ class Movable:
         centre[:3, 3] = points.mean(axis=1)
         around = np.vstack([points - centre[:3, 3:], np.ones(points.shape[1])])
         strains = (family[:, :, :3] + family[:, :, :3].transpose(0, 2, 1)).reshape(-1, 9) / 2
-        found = Alignment(start, 0, 0)
+        found, last, pace = Alignment(start, 0, 0), np.zeros((4, 1)), 1.0
         for _ in range(iterations):
             transform = found.transform
             weights = np.clip(edge_distance(self.volume, moved(transform, points)) + 0.5 - margin, 0, 1)
@@ -87,15 +87,18 @@ class Movable:
             size, wanted = np.linalg.norm(values), wanted / np.linalg.norm(wanted)
             values, jacobian = values / size, jacobian / size
             correlation = float(values @ wanted)
-            jacobian -= np.outer(jacobian @ values, values)
             strain = (transform[:3, :3].T @ transform[:3, :3] - np.eye(3)).ravel() / 2
+            jacobian -= np.outer(jacobian @ values, values)
             step = np.linalg.lstsq(
                 jacobian @ jacobian.T + stiffness * strains @ strains.T,
                 jacobian @ wanted / max(correlation, 0.2) - stiffness * strains @ strain,
             )[0]
             generator = np.vstack([np.tensordot(step, family, 1), np.zeros(4)])
-            reach = np.abs(generator @ around).max()
-            change = centre @ expm(generator / max(1, reach / 20)) @ np.linalg.inv(centre)
+            moves = generator @ around
+            # On a sharp image the gradient is too shallow and steps overshoot, which shows as a reversal.
+            pace = pace / 2 if (moves * last).sum() < -0.5 * (last * last).sum() else pace
+            last, reach = moves, pace * np.abs(moves).max()
+            change = centre @ expm(pace * generator / max(1, reach / 20)) @ np.linalg.inv(centre)
             found = Alignment(transform @ change, correlation, float(weights.mean()))
             if reach < tolerance:
                 break

@@ -14,7 +14,7 @@ from computations.arrays import Array, Mask
 from computations.catalogue.preprocessing import space
 from computations.catalogue.preprocessing.alignment import AFFINE, SIMILARITY, Alignment, Movable
 from computations.catalogue.preprocessing.template import Template, load_template
-from computations.catalogue.preprocessing.tissues import GREY, WHITE, Mixture, fit_mixture
+from computations.catalogue.preprocessing.tissues import GREY, WHITE, Mixture, first_guess, fit_mixture
 from computations.catalogue.preprocessing.warping import Warp, demons
 from computations.cohort import Volume
 from computations.errors import BadInput
@@ -26,6 +26,7 @@ MIN_CORRELATION, MIN_COVERAGE = 0.3, 0.4
 SIZES = (0.25, 1.6)
 """The least and greatest plausible volume of a brain, as a share of the template's."""
 FINEST = 2.0
+LESIONS = 0.1
 
 
 @dataclass(frozen=True)
@@ -66,18 +67,19 @@ def model_head(scan: Volume, contrast: Contrast, templates: Path | None, size: f
     values = space.sample(scan, space.moved(placement.transform, points), outside=np.nan)
     chosen = space.at_most(25_000, values > 0)
 
-    warp, mixture = Warp.none(space.thinned(template.grey, 4)), None
+    warp, known, where = Warp.none(space.thinned(template.grey, 4)), values[chosen], points[:, chosen]
+    priors = template.at(where)
+    mixture = fit_mixture(known, where, priors, first_guess(known, priors, LESIONS * (contrast == "FLAIR")), 6)
     for stride, iterations in _schedule(template.size):
         priors = template.at(warp(points))
-        mixture = fit_mixture(values[chosen], points[:, chosen], priors[:, chosen], mixture, 6 if mixture else 12)
+        mixture = fit_mixture(known, where, priors[:, chosen], mixture, 6)
         shares = mixture.tissues(values / mixture.field(template.grey).data[near], priors)
         found = [Volume(space.filled(near, shares[tissue]), template.grey.affine) for tissue in (GREY, WHITE)]
         # The template is an average, and so blurrier than any one head.
         fixed = [space.thinned(space.blurred(one, np.hypot(stride * template.size, 2)), stride) for one in found]
         moving = [space.coarsened(one, stride * template.size) for one in (template.grey, template.white)]
         warp = demons(fixed, moving, warp, iterations)
-    points = points[:, chosen]
-    mixture = fit_mixture(values[chosen], points, template.at(warp(points)), mixture, 6)
+    mixture = fit_mixture(known, where, template.at(warp(where)), mixture, 6)
     corrected, tissues, brain = _segment(scan, template, placement.transform, warp, mixture)
     return Anatomy(corrected, tissues, brain, mixture, template, placement, warp, warp.inverse())
 

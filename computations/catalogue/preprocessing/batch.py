@@ -32,7 +32,7 @@ def template_bits(cohort: Cohort) -> Integers:
 @site_step.count("How many people's scans passed, had a warning, or were excluded, by reason", once=True)
 def preprocess_cohort(cohort: Cohort) -> dict[str, Any]:
     outcomes = _preprocess_all(cohort)
-    quality.write_summary(cohort.workspace.results, cohort.parameters, outcomes, f"at {cohort.site}")
+    quality.write_summary(cohort.workspace.results, cohort.parameters, outcomes, cohort.site)
     if cohort.parameters.output:
         _supply(cohort, outcomes)
     reasons = np.array([outcome.reason for outcome in outcomes])
@@ -50,11 +50,17 @@ async def preprocess_everywhere(sites: Sites, parameters: Preprocessing) -> Resu
     if (await sites.sum(template_bits) % len(sites.names)).any():
         raise BadInput("the sites hold different templates. Name the same files in every site's policy", shareable=True)
     sites.status = "preprocessing scans"
-    counts, shown = await sites.sum(preprocess_cohort), sites.thresholds.shown
+    counts = await sites.sum(preprocess_cohort)
+
+    def shown(count: int) -> int | str:
+        rest = sites.people - count
+        hidden = count and sites.thresholds.too_few(rest)
+        return f"all but {sites.thresholds.shown(rest)}" if hidden else sites.thresholds.shown(count)
+
     rows = {"entered": shown(sites.people), "had a warning": shown(counts["warned"])}
     rows["had a scan excluded"] = shown(counts["excluded"])
     # With one reason hidden, the others and the total would give it away.
-    if not sites.thresholds.too_few(counts["reasons"]).any():
+    if not sites.thresholds.too_few(np.append(counts["reasons"], sites.people - counts["excluded"])).any():
         rows |= {f"excluded: {why}": int(n) for why, n in zip(REASONS.values(), counts["reasons"], strict=True) if n}
     caption = "Each site's own quality page names the scans, and shows their overlays."
     table = Table("quality", "Quality control", {"outcome": list(rows), "people": list(rows.values())}, caption)

@@ -68,7 +68,8 @@ def _correct(run: Volume, gradients: eddy.Gradients, scan: Scan, made: Derivativ
     for volume, transform in zip(volumes, transforms, strict=True):
         # A stretched image is dimmer by as much.
         volume.data[:] = np.maximum(space.resliced(volume, run, transform, 3), 0) * np.linalg.det(transform)
-    gradients, movement = gradients.turned(transforms), motion.parameters(transforms, run)
+    rigid = eddy.head_motion(transforms, gradients, run, phase_axis)
+    gradients, movement = gradients.turned(rigid), motion.parameters(rigid, run)
     displacement = motion.framewise_displacement(movement)
     made.measures["mean_displacement"] = float(displacement[1:].mean())
     columns = dict(zip(motion.PARAMETERS, movement.T, strict=True)) | {"framewise_displacement": displacement}

@@ -1,10 +1,12 @@
 """Gradient tables, and the correction of diffusion images for motion and eddy currents."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 from scipy.linalg import polar
 
 from computations.arrays import Array, Mask
@@ -17,6 +19,8 @@ from computations.errors import BadInput
 UNWEIGHTED = 50
 """The greatest b value that counts as zero."""
 PASSES = 3
+INSIDE = 18
+"""Millimetres. The fluid around the brain makes it look larger in unweighted volumes."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,14 @@ class Gradients:
         return tensors.design(self.strengths, self.directions)
 
     def turned(self, transforms: Sequence[Array]) -> "Gradients":
-        """As the head saw them, given the transforms from its reference position (Leemans and Jones, 2009)."""
-        rotations = np.array([polar(one[:3, :3])[0] for one in transforms])
-        return Gradients(self.strengths, np.einsum("nij,ni->nj", rotations, self.directions))
+        """As the head saw them, given its rigid motion from the reference position (Leemans and Jones, 2009)."""
+        return Gradients(self.strengths, np.einsum("nij,ni->nj", np.array(transforms)[:, :3, :3], self.directions))
+
+    def induced(self, values: Array) -> Array:
+        """The part of a quantity for each volume that grows with the gradient, as eddy currents do."""
+        amplitudes = self.directions * np.sqrt(self.strengths / 1000)[:, None]
+        terms = np.column_stack([amplitudes, self.unweighted, ~self.unweighted])
+        return np.tensordot(amplitudes @ np.linalg.pinv(terms, 1e-2)[:3], values, 1)
 
 
 def fsl_axes(affine: Array) -> Array:
@@ -67,7 +76,8 @@ def estimate_distortions(volumes: Sequence[Volume], gradients: Gradients, phase_
     """Transforms from the first unweighted volume's space to each one's.
 
     A weighted volume looks like no other, so it is aligned with what a tensor fit predicts of it (Ben-Amitay et
-    al., 2012). That leaves the weighted volumes' common position open, which their mean then settles.
+    al., 2012). That leaves the weighted volumes' common position open, which is taken from the
+    unweighted volumes next to them in time, unless the images clearly show otherwise.
     """
     plain, weighted = np.flatnonzero(gradients.unweighted), np.flatnonzero(~gradients.unweighted)
     transforms = np.array([np.eye(4)] * len(volumes))
@@ -86,18 +96,51 @@ def estimate_distortions(volumes: Sequence[Volume], gradients: Gradients, phase_
             transforms[i] = (
                 Movable(smooth[i]).align(points, expected[i], transforms[i], family, 5, 0.05, margin=0.5).transform
             )
-        transforms[weighted] = transforms[weighted] @ np.linalg.inv(transforms[weighted].mean(axis=0))
+        undistorted = transforms - gradients.induced(transforms)
+        transforms[weighted] = transforms[weighted] @ np.linalg.inv(undistorted[weighted].mean(axis=0))
 
-    mean = Volume(
-        np.mean([space.resliced(smooth[i], reference, transforms[i]) for i in weighted], axis=0), reference.affine
-    )
-    brightness = reference.data[where]
-    knots = np.quantile(brightness, np.linspace(0, 1, 9))
-    any_contrast = np.array([np.interp(brightness, knots, height) for height in np.eye(len(knots))[1:]])
-    transforms[weighted] = (
-        transforms[weighted] @ Movable(mean).align(points, any_contrast, np.eye(4), margin=0.5).transform
-    )
+    rigid = np.array(head_motion(list(transforms), gradients, reference, phase_axis))
+    neighbours = weighted[np.abs(weighted[:, None] - plain).argmin(axis=0)]
+    anchor = (np.linalg.inv(rigid[neighbours]) @ rigid[plain]).mean(axis=0)
+    transforms[weighted] = transforms[weighted] @ anchor
+    mean = np.mean([space.resliced(smooth[i], reference, transforms[i]) for i in weighted], axis=0)
+    transforms[weighted] = transforms[weighted] @ _offset(Volume(mean, reference.affine), reference)
     return list(transforms)
+
+
+def _offset(weighted: Volume, plain: Volume) -> Array:
+    """Judged by the fine detail deep in the brain, allowing any relation between the two contrasts.
+
+    This is good to about a millimetre only, so it is taken where it is clearly better than no offset.
+    """
+
+    def detail(data: Array) -> Array:
+        return np.asarray(data - space.blurred(Volume(data, plain.affine), 10).data)
+
+    brain = space.solid(space.blurred(weighted, 8).data > 1.5 * weighted.data.mean())
+    where = space.at_most(motion.POINTS, ndimage.distance_transform_edt(brain, space.spacing(plain)) > INSIDE)
+    if not where.any():
+        return np.eye(4)
+    level = plain.data / np.maximum(space.blurred(plain, 40).data, 1e-6)
+    knots = np.quantile(level[where], [0, 0.5, 0.8, 0.95, 1])
+    target = np.array([detail(np.clip(level, low, high))[where] for low, high in itertools.pairwise(knots)])
+    logs = np.log(np.maximum(weighted.data, 0.05 * weighted.data.mean()))
+    movable, points = Movable(Volume(detail(logs), plain.affine), 3), space.voxel_points(plain, where)
+    before, after = (movable.align(points, target, np.eye(4), iterations=count, margin=0.5) for count in (1, 20))
+    return after.transform if after.correlation > max(0.4, before.correlation + 0.1) else np.eye(4)
+
+
+def head_motion(transforms: Sequence[Array], gradients: Gradients, grid: Volume, phase_axis: int) -> list[Array]:
+    """The rigid part of each transform. Eddy currents leave the two other axes as they are."""
+    axes, stack = polar(grid.affine[:3, :3])[0], np.array(transforms)
+    rows = axes.T @ stack[:, :3, :3]
+    rows[:, phase_axis] = np.linalg.det(axes) * np.cross(rows[:, phase_axis - 2], rows[:, phase_axis - 1])
+    centre, along = space.centre(grid), axes[:, phase_axis]
+    arrivals = stack[:, :3, :3] @ centre + stack[:, :3, 3]
+    arrivals -= np.outer(gradients.induced(arrivals @ along), along)
+    stack[:, :3, :3] = [polar(axes @ one)[0] for one in rows]
+    stack[:, :3, 3] = arrivals - stack[:, :3, :3] @ centre
+    return list(stack)
 
 
 def _prediction(gradients: Gradients, anisotropic: bool) -> Array:

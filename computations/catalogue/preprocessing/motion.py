@@ -31,10 +31,13 @@ def realign(volumes: Sequence[Volume]) -> list[Array]:
     reference = space.blurred(volumes[0], BLUR)
     where = space.at_most(POINTS, foreground(reference))
     # Blurring makes the outermost slices unlike the same tissue further in.
-    where &= ndimage.binary_erosion(np.ones_like(where))
+    margin = 2 if min(where.shape) >= 16 else 1
+    where &= ndimage.binary_erosion(np.ones_like(where), iterations=margin)
     points, transforms = space.voxel_points(reference, where), [np.eye(4)]
     for number, volume in enumerate(volumes[1:], 2):
-        found = Movable(space.blurred(volume, BLUR), 3).align(points, reference.data[where], transforms[-1], margin=1)
+        found = Movable(space.blurred(volume, BLUR), 3).align(
+            points, reference.data[where], transforms[-1], margin=margin
+        )
         if found.correlation < 0.3:
             raise BadInput(f"volume {number} of those used is blank, or unlike the first", code="no-brain")
         transforms.append(found.transform)
@@ -43,8 +46,7 @@ def realign(volumes: Sequence[Volume]) -> list[Array]:
 
 def parameters(transforms: Sequence[Array], grid: Volume) -> Array:
     """Volumes × 6: how far the grid's centre moved in RAS millimetres, and rotations about x, y, z in radians."""
-    centre = grid.affine @ [*((np.array(grid.data.shape[:3]) - 1) / 2), 1]
-    stack = np.array(transforms)
+    centre, stack = np.append(space.centre(grid), 1), np.array(transforms)
     return np.hstack([(stack @ centre - centre)[:, :3], Rotation.from_matrix(stack[:, :3, :3]).as_euler("xyz")])
 
 

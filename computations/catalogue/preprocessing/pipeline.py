@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,8 @@ from computations.variables import Variable
 STANDARD = "space-MNI152NLin2009aSym"
 REVISION = 1
 """Part of every cache key. Raise it when the same scan and parameters would give other files."""
+ABANDONED = 6 * 3600
+"""Seconds after which unfinished work is taken to be that of a killed process."""
 VoxelSize = Annotated[float, Field(ge=1, le=12, description="The size of voxels in MNI space, in millimetres.")]
 Smoothing = Annotated[float, Field(ge=0, le=30, description="The FWHM of Gaussian smoothing, in millimetres.")]
 _log = logging.getLogger(__name__)
@@ -129,6 +132,9 @@ def _derive(parameters: Preprocessing, scan: Scan, references: References, made:
 def _make(entry: Path, derive: Callable[[Path], Derivatives]) -> None:
     """An entry appears whole or not at all."""
     entry.parent.mkdir(parents=True, exist_ok=True)
+    for left in entry.parent.glob("unfinished-*"):
+        if time.time() - left.stat().st_mtime > ABANDONED:
+            shutil.rmtree(left, ignore_errors=True)
     unfinished = Path(tempfile.mkdtemp(prefix="unfinished-", dir=entry.parent))
     try:
         (unfinished / "files").mkdir()

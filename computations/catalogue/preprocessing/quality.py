@@ -57,8 +57,9 @@ def outliers(measures: dict[str, list[float]]) -> dict[str, list[bool]]:
     return flags
 
 
-def write_summary(root: Path, parameters: Preprocessing, outcomes: Sequence[Outcome], place: str) -> None:
+def write_summary(root: Path, parameters: Preprocessing, outcomes: Sequence[Outcome], site: str = "") -> None:
     """Publish the derivatives under `root`, with qc.tsv and qc.html."""
+    place = f"at {site}" if site else f"of {outcomes[0].subject}"
     root.mkdir(parents=True, exist_ok=True)
     names = dict.fromkeys(name for one in outcomes if one.made for name in one.made.measures)
     measures = {
@@ -86,5 +87,7 @@ def write_summary(root: Path, parameters: Preprocessing, outcomes: Sequence[Outc
     groups = {
         status: [scan for scan in scans if scan["status"] == status] for status in ("excluded", "flagged", "passed")
     }
-    page = _pages.get_template("qc.html").render(groups=groups, parameters=parameters, place=place, version=VERSION)
+    page = _pages.get_template("qc.html").render(
+        groups=groups, parameters=parameters, place=place, site=site, version=VERSION
+    )
     (root / "qc.html").write_text(page, encoding="utf-8")

@@ -22,6 +22,10 @@ def millilitres(volume: Volume) -> float:
     return abs(float(np.linalg.det(volume.affine[:3, :3]))) / 1000
 
 
+def centre(volume: Volume) -> Array:
+    return np.asarray(volume.affine[:3] @ [*((np.array(volume.data.shape[:3]) - 1) / 2), 1])
+
+
 def moved(transform: Array, points: NDArray[Any]) -> Array:
     matrix = transform[:3].astype(np.float32)
     return np.asarray(matrix[:, :3] @ points.astype(np.float32, copy=False) + matrix[:, 3:])

@@ -9,11 +9,14 @@ from computations.arrays import Array
 from computations.catalogue.preprocessing.template import CORNER, EXTENT
 from computations.cohort import Volume
 
-GREY, WHITE, FLUID, NUCLEI, BONE = range(5)
-"""The deep nuclei are grey matter with a Gaussian of their own, midway to white matter's."""
+GREY, WHITE, FLUID, NUCLEI, LESION, BONE = range(6)
+"""The deep nuclei are grey matter with a Gaussian of their own, midway to white matter's.
+
+Lesions are white matter that is brighter than grey matter, and are expected only in FLAIR.
+"""
 OTHERS = 3
 """Gaussians for what lies outside the cavity: bone and air, muscle and dura, fat."""
-PURE = 4 + OTHERS
+PURE = BONE + OTHERS
 BORDERS = np.array([(GREY, WHITE), (GREY, FLUID), (WHITE, FLUID), (GREY, BONE)])
 """A voxel on a border holds half of each of two tissues (Tohka et al., 2004)."""
 BORDER_SHARE = 0.5
@@ -22,7 +25,9 @@ CORE = 4
 LEAST_DEVIATION = 0.02
 CONTENTS = np.vstack([np.eye(PURE), np.eye(PURE)[BORDERS].mean(axis=1)]).astype(np.float32)
 """Classes × the pure ones that they are made of."""
-_TISSUES = np.array([CONTENTS[:, GREY] + CONTENTS[:, NUCLEI], CONTENTS[:, WHITE], CONTENTS[:, FLUID]])
+_TISSUES = np.array(
+    [CONTENTS[:, GREY] + CONTENTS[:, NUCLEI], CONTENTS[:, WHITE] + CONTENTS[:, LESION], CONTENTS[:, FLUID]]
+)
 BIAS_DEGREE = 3
 _BIAS_TERMS = np.indices((BIAS_DEGREE + 1,) * 3).sum(axis=0) <= BIAS_DEGREE
 # No tissue is ruled out inside the cavity, so that a ventricle or sulcus larger than the template's is still found.
@@ -33,6 +38,8 @@ OUTLIER_DENSITY = 0.002
 CORE_POWER = 8
 # Allows for real variation within a tissue, and keeps the priors from being overruled by a narrow class.
 LEAST_DEVIATION = 0.04
+# As multiples of grey matter's mean.
+LESION_BRIGHTNESS, LESION_SPREAD = 1.4, 0.15
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Mixture:
     deviations: Array
     bias: Array
     """Legendre coefficients of the field's logarithm, over the standard bounding box."""
+    lesions: float
+    """The prior share of white matter that is lesion."""
 
     def classes(self) -> tuple[Array, Array]:
         """The mean and standard deviation of every class, as columns."""
@@ -59,7 +68,7 @@ class Mixture:
 
     def tissues(self, corrected: Array, priors: Array) -> Array:
         """The expected shares of grey matter, white matter and fluid × points."""
-        return np.asarray(_TISSUES @ self.posterior(corrected, _class_weights(priors)))
+        return np.asarray(_TISSUES @ self.posterior(corrected, _class_weights(priors, self.lesions)))
 
     def field(self, grid: Volume) -> Volume:
         """The factor by which the scanner scaled each voxel of a standard grid."""
@@ -74,11 +83,10 @@ class Mixture:
         return Volume(np.exp(logarithm).astype(np.float32), grid.affine)
 
 
-def fit_mixture(values: Array, points: Array, priors: Array, start: Mixture | None, iterations: int) -> Mixture:
+def fit_mixture(values: Array, points: Array, priors: Array, mixture: Mixture, iterations: int) -> Mixture:
     """Expectation-maximisation over positive intensities at points of the standard space."""
     basis = legendre.legvander3d(*_unit(points), [BIAS_DEGREE] * 3)[:, _BIAS_TERMS.ravel()]
-    mixture = start or _first_guess(values, priors, basis.shape[1])
-    weights = _class_weights(priors)
+    weights = _class_weights(priors, mixture.lesions)
     cores = (weights[:PURE] / weights[:PURE].max(axis=1, keepdims=True).clip(1e-6)) ** CORE_POWER
     for _ in range(iterations):
         corrected = (values / np.exp(basis @ mixture.bias)).astype(np.float32)
@@ -88,34 +96,40 @@ def fit_mixture(values: Array, points: Array, priors: Array, start: Mixture | No
         members = typical[:PURE] * cores
         mass = members.sum(axis=1) + 0.01
         pure = (members @ corrected + 0.01 * mixture.means) / mass
-        pure[NUCLEI] = pure[:FLUID].mean()
+        pure[NUCLEI], pure[LESION] = pure[:FLUID].mean(), LESION_BRIGHTNESS * pure[GREY]
         scatter = (typical[:PURE] * (corrected - pure[:, None]) ** 2).sum(axis=1)
         spread = np.sqrt(scatter / (typical[:PURE].sum(axis=1) + 0.01) + LEAST_DEVIATION**2)
+        spread[LESION] = LESION_SPREAD * pure[GREY]
 
         means = np.maximum(CONTENTS @ pure, 0.01)
-        certainty = (_TISSUES[:FLUID].sum(axis=0) == 1) * (means / deviations[:, 0]) ** 2
+        certainty = (CONTENTS[:, [GREY, WHITE, NUCLEI]].sum(axis=1) == 1) * (means / deviations[:, 0]) ** 2
         total = certainty @ typical
         residual = total * np.log(values) - (certainty * np.log(means)) @ typical
         damping = 1e-5 * total.sum() * np.diag(np.arange(basis.shape[1]) > 0)
         bias = np.linalg.lstsq((basis.T * total) @ basis + damping, basis.T @ residual)[0]
         bias[0] += np.log(pure[WHITE])
-        mixture = Mixture(pure / pure[WHITE], spread / pure[WHITE], bias)
+        mixture = Mixture(pure / pure[WHITE], spread / pure[WHITE], bias, mixture.lesions)
     return mixture
 
 
-def _class_weights(priors: Array) -> Array:
+def _class_weights(priors: Array, lesions: float) -> Array:
     cavity = np.minimum(priors.sum(axis=0), 1)
-    pure = np.vstack([priors, *[(1 - cavity) / OTHERS] * OTHERS])
+    pure = np.vstack([priors, lesions * priors[WHITE], *[(1 - cavity) / OTHERS] * OTHERS])
+    pure[WHITE] -= pure[LESION]
     pure[:NUCLEI] += PRIOR_FLOOR * cavity
     borders = 2 * BORDER_SHARE * pure[BORDERS].prod(axis=1)
     return np.vstack([pure - CONTENTS[PURE:].T @ borders, borders])
 
 
-def _first_guess(values: Array, priors: Array, terms: int) -> Mixture:
-    cores = priors**4 + 1e-9
-    level = np.average(values, weights=cores[WHITE])
-    means = np.array([*(cores @ values / cores.sum(axis=1) / level), 0.15, 0.55, 1.2])
-    return Mixture(means, np.array([0.1, 0.1, 0.15, 0.1, 0.1, 0.2, 0.4]), np.log(level) * np.eye(terms)[0])
+def first_guess(values: Array, priors: Array, lesions: float) -> Mixture:
+    cores = np.quantile(
+        np.broadcast_to(values, priors.shape), 0.5, axis=1, weights=priors**4 + 1e-9, method="inverted_cdf"
+    )
+    means = np.array([*cores, LESION_BRIGHTNESS * cores[GREY]]) / cores[WHITE]
+    deviations = np.array([0.1, 0.1, 0.15, 0.1, LESION_SPREAD, 0.1, 0.2, 0.4])
+    return Mixture(
+        np.r_[means, 0.15, 0.55, 1.2], deviations, np.log(cores[WHITE]) * np.eye(_BIAS_TERMS.sum())[0], lesions
+    )
 
 
 def _unit(points: Array) -> Array:
