@@ -78,6 +78,12 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return summary
 
 
+def settings_in_force(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that are set. `delta` has a value even where there is no epsilon for it to go with."""
+    parameters = summary.get("parameters", {})
+    return {name: value for name, value in parameters.items() if value and (name != "delta" or summary["privacy"])}
+
+
 def write_table(path: Path, table: Table) -> None:
     if sum(map(len, table.columns.values())) > LARGE_CELLS:
         from computations.large_tables import write_large_table

@@ -9,7 +9,7 @@ from computations import VERSION
 from computations.comparison.maps import compare_maps
 from computations.comparison.tables import compare_table
 from computations.errors import BadInput
-from computations.result_files import FORMAT, read_summary, write_result
+from computations.result_files import FORMAT, read_summary, settings_in_force, write_result
 from computations.results import Result, Table
 
 COMPARISON = "compare"
@@ -77,7 +77,7 @@ def _settings(one: dict[str, Any], other: dict[str, Any]) -> Table:
 
 def _facts(summary: dict[str, Any]) -> dict[str, str]:
     facts = {name: summary.get(name) for name in ("computation", "version", "people", "n")}
-    facts |= {"sites": ", ".join(summary["sites"]), **summary["parameters"], **(summary["privacy"] or {})}
+    facts |= {"sites": ", ".join(summary["sites"]), **settings_in_force(summary), **(summary["privacy"] or {})}
     facts |= summary["metrics"] | {f"excluded: {why}": count for why, count in (summary.get("excluded") or {}).items()}
     return {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

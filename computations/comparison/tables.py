@@ -78,12 +78,12 @@ def add_agreement(result: Result, by_term: dict[str, tuple[Array, Array]], unit:
         if varies and term != "intercept" and not term.startswith(("site[", "site-")):
             x, y = statistic[:, :: -(-statistic.shape[1] // _PLOTTED_POINTS)]
             ends = [statistic.min(), statistic.max()]
-            traces = [Trace("Equal", ends, ends, "dashed"), Trace(unit.capitalize(), x, y, "points")]
+            traces = [Trace(unit.capitalize(), x, y, "points"), Trace("Equal", ends, ends, "dashed")]
             figures.append(Plot(term, traces, "Statistic in the first run", "Statistic in the second run"))
     if rows:
         names = ("term", unit, "correlation", "in_both", "first_only", "second_only", "opposite_signs")
         caption = f"The correlation of the test statistics, and how many {unit} have p (FDR) below 0.05."
-        result.tables.append(
-            Table("agreement", "Agreement", dict(zip(names, zip(*rows, strict=True), strict=True)), caption)
+        result.tables.insert(
+            1, Table("agreement", "Agreement", dict(zip(names, zip(*rows, strict=True), strict=True)), caption)
         )
         result.figures += figures[:_PLOTTED_TERMS]

@@ -10,7 +10,7 @@ from typing import Any
 
 from computations import VERSION
 from computations.report.templates import TEMPLATES
-from computations.result_files import FLOW, read_summary
+from computations.result_files import FLOW, read_summary, settings_in_force
 
 SHOWN_ROWS = 200
 SAMPLE_ROWS = 20
@@ -36,7 +36,7 @@ def render_step(folder: Path, tables: bool = True, inserted: str = "") -> str:
     return TEMPLATES.get_template("step.html").render(
         step=summary,
         inserted=inserted,
-        parameters={name: _setting(value) for name, value in summary.get("parameters", {}).items() if value},
+        parameters={name: _setting(value) for name, value in settings_in_force(summary).items()},
         figures=[figure | {"data": _embedded(folder / figure["file"])} for figure in summary["figures"]],
         flow=_embedded(folder / FLOW) if FLOW in summary["files"] else None,
         tables=[table | _first_rows(folder / table["file"], table["rows"]) for table in summary["tables"] if tables],
@@ -65,6 +65,12 @@ def _setting(value: Any) -> str:
 def _first_rows(path: Path, total: int) -> dict[str, Any]:
     with path.open(newline="", encoding="utf-8") as file:
         header, *rows = itertools.islice(csv.reader(file), 1 + (SHOWN_ROWS if total <= 1000 else SAMPLE_ROWS))
-    body = [[display_cell(cell) for cell in row[:SHOWN_COLUMNS]] for row in rows]
-    shown = [(name, any(row[column][1] for row in body)) for column, name in enumerate(header[:SHOWN_COLUMNS])]
-    return {"header": shown, "body": body, "columns": len(header)}
+    cells = [[display_cell(cell) for cell in row[:SHOWN_COLUMNS]] for row in rows]
+    numeric = [_holds_numbers([row[column] for row in cells]) for column in range(len(header[:SHOWN_COLUMNS]))]
+    body = [[(text, aligned) for (text, _), aligned in zip(row, numeric, strict=True)] for row in cells]
+    return {"header": list(zip(header, numeric, strict=False)), "body": body, "columns": len(header)}
+
+
+def _holds_numbers(column: Sequence[tuple[str, bool]]) -> bool:
+    """A count column may hold the odd "fewer than 5"."""
+    return 3 * sum(is_number for _, is_number in column) > 2 * sum(bool(text) for text, _ in column)

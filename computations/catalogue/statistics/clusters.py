@@ -8,6 +8,7 @@ from computations.arrays import Array
 from computations.catalogue.statistics.estimate_figures import PLOTTED_TERMS, millimetres, rows_of_interest
 from computations.catalogue.statistics.estimates import Estimates
 from computations.catalogue.statistics.random_fields import RandomField
+from computations.catalogue.statistics.smoothness import Smoothness
 from computations.figures import Slices
 from computations.layout import Grid
 from computations.results import Result, Table
@@ -27,8 +28,9 @@ def find_clusters(t: Array, height: float) -> tuple[Array, int]:
 
 
 def add_clusters(
-    result: Result, estimates: Estimates, grid: Grid, fwhm: Array, forming_p: float, background: Array
+    result: Result, estimates: Estimates, grid: Grid, smoothness: Smoothness, forming_p: float, background: Array
 ) -> None:
+    fwhm = smoothness.fwhm
     field = RandomField(grid.volume(estimates.estimable, estimates.columns), fwhm, float(estimates.df))
     found: list[dict[str, Any]] = []
     for place, row in enumerate(rows_of_interest(estimates)):
@@ -36,7 +38,9 @@ def add_clusters(
         volume, count = find_clusters(grid.volume(t, estimates.columns), field.height(forming_p))
         labels = volume.ravel(order="F")[estimates.columns]
         sizes = np.bincount(labels, minlength=count + 1)[1:]
-        cluster_p, peak_p = field.cluster_p(sizes, forming_p), field.peak_p(t)
+        # Chance clusters are larger where the noise is smoother, so extent is measured in local resels.
+        extents = np.bincount(labels, smoothness.density, count + 1)[1:]
+        cluster_p, peak_p = field.cluster_p(extents, forming_p), field.peak_p(t)
         inside = np.flatnonzero(labels)
         inside = inside[np.argsort(-np.abs(t[inside]))]
         peaks = inside[np.unique(labels[inside], return_index=True)[1]]
@@ -59,13 +63,13 @@ def add_clusters(
     columns = {name: [value for one in found for value in one[name].tolist()] for name in _COLUMNS}
     caption = f"Voxels with |t| above {field.height(forming_p):.2f}, largest cluster first. Peaks are in mm."
     millimetre_fwhm = fwhm * grid.voxel_sizes
-    smoothness = {f"fwhm_{axis}_mm": [size] for axis, size in zip("ijk", millimetre_fwhm, strict=True)}
-    smoothness |= {"voxels": [int(field.mask.sum())], "resels": [field.resels[3]]}
-    result.tables += [Table("clusters", "Clusters", columns, caption), Table("smoothness", "Smoothness", smoothness)]
+    overall = {f"fwhm_{axis}_mm": [size] for axis, size in zip("ijk", millimetre_fwhm, strict=True)}
+    overall |= {"voxels": [int(field.mask.sum())], "resels": [field.resels[3]]}
+    result.tables += [Table("clusters", "Clusters", columns, caption), Table("smoothness", "Smoothness", overall)]
     result.methods += (
         " Family-wise p values for peaks, and for the extent of clusters formed at a two-sided p below "
-        f"{forming_p:g}, came from random field theory. The smoothness of the residuals, summed securely over sites, "
-        f"was {' × '.join(f'{size:.1f}' for size in millimetre_fwhm)} mm FWHM."
+        f"{forming_p:g}, came from random field theory, with extents adjusted for local smoothness. The smoothness "
+        f"of the residuals was {' × '.join(f'{size:.1f}' for size in millimetre_fwhm)} mm FWHM."
     )
     if fwhm[np.array(grid.shape) > 1].min(initial=np.inf) < SMOOTH_ENOUGH:
         result.warnings.append(

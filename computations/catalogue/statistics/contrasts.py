@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, StringConstraints
 
 from computations.arrays import Array, Integers
-from computations.design import Levels, cell_columns
+from computations.design import Column, Levels, cell_columns
 from computations.errors import BadInput
 from computations.formula import NUMBER
 from computations.opening import columns_of, levels_of
@@ -43,7 +43,9 @@ class Contrasted(Parameters):
     def hypotheses(self, variables: Mapping[str, Variable], roster: Sequence[str]) -> "Hypotheses":
         reader = _Reader(self, levels_of(variables, roster))
         single, joint = dict(zip(reader.names, np.eye(len(reader.names)), strict=True)), {}
-        for name, contrast in self.contrasts.items():
+        # The coefficients of a spline mean little one by one, so it is always tested as a whole.
+        splines = {c.term: c.term for c in reader.columns if any(f.knots for f, _ in c.parts) and not self.is_private}
+        for name, contrast in (self.contrasts | splines).items():
             if name in reader.names:
                 raise BadInput(f'contrasts: "{name}" is a term of the model; give the contrast another name')
             rows = reader.rows(contrast, f"contrasts: {name}")
@@ -51,13 +53,13 @@ class Contrasted(Parameters):
                 joint[name] = rows
             else:
                 single[name] = rows[0]
-        return Hypotheses(single, joint)
+        return Hypotheses(reader.columns, single, joint)
 
 
 class _Reader:
     def __init__(self, parameters: Parameters, levels: Levels) -> None:
         columns, formula = columns_of(parameters, levels), parameters.design_formula
-        self.names = [column.name for column in columns]
+        self.columns, self.names = columns, [column.name for column in columns]
         main_effects = [term for term in formula.terms if len(term) == 1] if formula else []
         # A reference level has the coefficient zero, so that "group[b] - group[a]" means what it says.
         self.known = {_key(cell.name): np.zeros((1, len(columns))) for cell in cell_columns(main_effects, levels)}
@@ -111,6 +113,7 @@ def _summands(text: str | dict[str, float], place: str) -> list[tuple[str, float
 class Hypotheses:
     """Weights on the design columns. A fit supplies `weights @ β`, and its covariance at `pairs`."""
 
+    columns: list[Column]
     single: dict[str, Array]
     """The columns themselves, then the t contrasts."""
     joint: dict[str, Array]

@@ -1,5 +1,6 @@
 """What a report shows of estimates: intervals for table columns, slices and peaks for images."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
 
 PLOTTED_OUTCOMES = 40
 PLOTTED_TERMS = 8
+_NUISANCE = re.compile(r"intercept$|site\[|spline\(")
 
 
 def rows_of_interest(estimates: "Estimates") -> list[int]:
-    return [row for row, term in enumerate(estimates.terms) if term != "intercept" and not term.startswith("site[")]
+    return [row for row, term in enumerate(estimates.terms) if not _NUISANCE.match(term)]
 
 
 def term_figures(estimates: "Estimates", background: Array) -> list[Figure]:

@@ -15,7 +15,7 @@ from computations.catalogue.statistics.f_tests import add_f_tests
 from computations.catalogue.statistics.linear_model import linear_predictor, save_linear_model
 from computations.cohort import Cohort
 from computations.contract import computation, site_step
-from computations.design import Column, cell_columns, design_matrix
+from computations.design import Column, PooledDesign, cell_columns, design_matrix
 from computations.errors import BadInput
 from computations.figures import Intervals
 from computations.formula import parse_formula
@@ -140,7 +140,7 @@ async def logistic(sites: Sites, parameters: Logistic) -> Result:
     names, layout = hypotheses.names, Layout(names=(parameters.outcome,))
     log_odds, se = estimate[: len(names)], np.sqrt(covariance[: len(names)])
     estimates = Estimates(layout, np.ones(1, bool), names, log_odds, se, np.inf, sites.rows, {})
-    result = _report(estimates, _REASONS.get(ending, ""))
+    result = _report(design, estimates, _REASONS.get(ending, ""))
     add_f_tests(result, estimates, hypotheses, estimate, covariance, np.inf)
     for table in result.tables:
         table.columns["note"][np.isnan(table.columns["p"])] = _REASONS.get(ending, "")  # type: ignore[index]
@@ -161,7 +161,7 @@ async def logistic(sites: Sites, parameters: Logistic) -> Result:
     return result
 
 
-def _report(estimates: Estimates, reason: str) -> Result:
+def _report(design: PooledDesign, estimates: Estimates, reason: str) -> Result:
     low, high = estimates.estimate - estimates.margin, estimates.estimate + estimates.margin
     with np.errstate(over="ignore"):
         odds = {"odds_ratio": estimates.estimate, "odds_ratio_low": low, "odds_ratio_high": high}
@@ -170,14 +170,13 @@ def _report(estimates: Estimates, reason: str) -> Result:
     if lost := [term for term, found in zip(estimates.terms, estimates.estimate, strict=True) if np.isnan(found[0])]:
         result.warnings.append(f"{', '.join(lost)}: {reason}. Drop or merge the terms that are responsible.")
     if rows := [row for row in rows_of_interest(estimates) if estimates.terms[row] not in lost]:
-        labels, found = [estimates.terms[row] for row in rows], estimates.p[rows, 0] < 0.05
-        centre, caption = (
-            estimates.estimate[rows, 0],
-            "For one unit of each term. 95% intervals; filled where p < 0.05.",
-        )
-        result.figures.append(
-            Intervals("Odds", labels, centre, low[rows, 0], high[rows, 0], "Log odds ratio", found, caption=caption)
-        )
+        sds = np.sqrt(np.diag(design.scatter) / (design.rows - 1))
+        spread = {c.name: sd for c, sd in zip(design.columns, sds, strict=True) if not c.is_indicator}
+        terms, found = [estimates.terms[row] for row in rows], estimates.p[rows, 0] < 0.05
+        labels, unit = [term + ", per SD" * (term in spread) for term in terms], [spread.get(t, 1) for t in terms]
+        centre, left, right = (values[rows, 0] * unit for values in (estimates.estimate, low, high))
+        caption = "95% intervals; filled where p is below 0.05."
+        result.figures.append(Intervals("Odds", labels, centre, left, right, "Log odds ratio", found, caption=caption))
     return result
 
 

@@ -124,6 +124,8 @@ class PooledOutcomes:
     """Why other columns of the layout were left out."""
     background: Array
     """The mean of every released column, and zero elsewhere."""
+    nonzero: Integers
+    """For each of `columns`, the people who have a value other than zero. Analysts must not see it."""
 
     def widened(self, fitted: Mask) -> Mask:
         """A choice among `columns`, as one among all columns of the layout."""
@@ -163,4 +165,4 @@ async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
         CONSTANT: among(columns, ~moments.varies & ~tiny),
         "not estimable: its values vary too little to be summed; use smaller units": among(columns, tiny),
     }
-    return PooledOutcomes(layout, columns, chosen, moments, notes, background)
+    return PooledOutcomes(layout, columns, chosen, moments, notes, background, counts[0, columns[candidates]])

@@ -14,7 +14,7 @@ from computations.catalogue.statistics.outcomes import local_moments, released_c
 from computations.catalogue.statistics.own_fit import fit_alone, local_design
 from computations.cohort import Cohort
 from computations.contract import site_step
-from computations.design import Column, cell_columns, design_matrix
+from computations.design import cell_columns, design_matrix
 from computations.errors import BadInput, Refusal
 from computations.figures import Intervals
 from computations.formula import term_name
@@ -26,9 +26,9 @@ PLOTTED_OUTCOMES = 4
 _Z = float(ndtri(0.975))
 
 
-def chosen_rows(wanted: Sequence[str], hypotheses: Hypotheses, columns: Sequence[Column]) -> list[int]:
+def chosen_rows(wanted: Sequence[str], hypotheses: Hypotheses) -> list[int]:
     """The rows of the hypotheses that `per_site` names: by column, by term or by t contrast."""
-    terms = [column.term for column in columns] + hypotheses.names[len(columns) :]
+    terms = [column.term for column in hypotheses.columns] + hypotheses.names[len(hypotheses.columns) :]
     for name in wanted:
         if name not in (*terms, *hypotheses.names) or "site" in name.partition("[")[0].split(":"):
             offered = ", ".join(term for term in dict.fromkeys(terms) if "site" not in term.split(":"))
@@ -53,7 +53,7 @@ def sites_withholding(cohort: Cohort, chosen: Mask) -> Integers:
 def site_estimates(cohort: Cohort) -> tuple[Array, Array, int]:
     design, parameters = local_design(cohort), cohort.parameters
     hypotheses = parameters.hypotheses(cohort.variables, cohort.roster)
-    weights = hypotheses.weights[chosen_rows(parameters.per_site, hypotheses, design.columns)]
+    weights = hypotheses.weights[chosen_rows(parameters.per_site, hypotheses)]
     inverse, target = np.linalg.pinv(design.gram, 1e-10, hermitian=True), weights @ design.to_original
     estimable = np.linalg.norm(target - target @ inverse @ design.gram, axis=1) < 1e-6 * np.linalg.norm(target, axis=1)
     influence = target[estimable] @ inverse @ design.standardise(cohort.design()).T

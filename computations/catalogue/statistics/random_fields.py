@@ -64,7 +64,7 @@ class RandomField:
         return float(-stdtrit(self.df, p / 2))
 
     def cluster_p(self, voxels: Array, forming_p: float) -> Array:
-        """The chance of any cluster of at least this many voxels with an uncorrected p below `forming_p`."""
+        """The chance of any cluster of at least this many voxels, each of the overall smoothness."""
         dimensions = max(int(np.flatnonzero(self.resels > 0).max(initial=0)), 1)
         clusters = float(self.expected_clusters(self.height(forming_p)))
         mean_size = forming_p * self.mask.sum() / clusters

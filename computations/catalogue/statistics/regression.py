@@ -13,7 +13,8 @@ from computations.catalogue.statistics.f_tests import add_f_tests
 from computations.catalogue.statistics.least_squares import Fit, least_squares
 from computations.catalogue.statistics.linear_model import predict, save_linear_model
 from computations.catalogue.statistics.own_fit import own_fit
-from computations.catalogue.statistics.regression_parameters import Regression
+from computations.catalogue.statistics.regression_parameters import CLUSTER_P, Regression
+from computations.catalogue.statistics.smoothness import pool_smoothness, residual_roughness
 from computations.contract import SiteStep, computation
 from computations.errors import BadInput
 from computations.results import Result, Table
@@ -31,7 +32,7 @@ def _site_steps(parameters: Regression) -> list[SiteStep[..., Any]]:
         *outcomes.SITE_STEPS,
         own_fit,
         *[residuals.weighted_residuals] * bool(parameters.robust),
-        *[residuals.residual_roughness] * parameters.random_field,
+        *[residual_roughness] * parameters.random_field,
         *per_site.SITE_STEPS * bool(parameters.per_site),
     ]
 
@@ -79,10 +80,10 @@ async def regression(sites: Sites, parameters: Regression) -> Result:
     result.methods = _methods(sites, parameters, estimates)
     add_f_tests(result, estimates, hypotheses, estimate, covariance, fit.df)
     if parameters.random_field and layout.grid and estimates.estimable.any():
-        fwhm = await residuals.smoothness(sites, pooled, shared, layout.grid)
-        add_clusters(result, estimates, layout.grid, fwhm, parameters.cluster_p, background)
+        smoothness = await pool_smoothness(sites, pooled, shared, layout.grid)
+        add_clusters(result, estimates, layout.grid, smoothness, parameters.cluster_p or CLUSTER_P, background)
     if parameters.per_site:
-        chosen = per_site.chosen_rows(parameters.per_site, hypotheses, design.columns)
+        chosen = per_site.chosen_rows(parameters.per_site, hypotheses)
         await per_site.add_per_site(sites, result, estimates, pooled.chosen, chosen)
     if layout.names:
         quality = {"r_squared": estimates.spread(fit.r_squared), "residual_sd": estimates.spread(np.sqrt(fit.variance))}

@@ -11,11 +11,12 @@ from computations.catalogue.statistics.contrasts import Contrasted
 from computations.catalogue.statistics.outcomes import Outcomes
 from computations.catalogue.statistics.per_site import chosen_rows
 from computations.errors import BadInput
-from computations.opening import columns_of, levels_of
 from computations.parameters import FormulaText, OneOrMore
 from computations.private import DELTA, Delta, OptionalEpsilon
 from computations.variables import Variable
 
+CLUSTER_P = 0.001
+"""Under a more lenient threshold, random field theory finds false clusters too often."""
 _APART = {
     "ridge": ("robust", "random_field", "per_site", "missing"),
     "robust": ("random_field",),
@@ -34,7 +35,9 @@ class Regression(Contrasted, Outcomes):
         None, description="Standard errors that allow for unequal variances. HC3 is the usual choice."
     )
     random_field: bool = Field(False, description="Family-wise p values for the peaks and clusters of images.")
-    cluster_p: float = Field(0.001, ge=1e-8, le=0.01, description="The two-sided p below which voxels form clusters.")
+    cluster_p: float | None = Field(
+        None, ge=1e-8, le=CLUSTER_P, description=f"Voxels form clusters below this two-sided p; {CLUSTER_P} if absent."
+    )
     per_site: Annotated[tuple[str, ...], OneOrMore] = Field(
         (), description="Terms or t contrasts of which each site releases its own estimate, for a meta-analysis."
     )
@@ -54,6 +57,8 @@ class Regression(Contrasted, Outcomes):
         for name, others in _APART.items():
             if name in chosen and (clash := chosen.intersection(others)):
                 raise ValueError(f"{name} and {min(clash)} cannot be used in one step")
+        if self.cluster_p and not self.random_field:
+            raise ValueError("cluster_p needs random_field = true")
         return self
 
     @property
@@ -78,9 +83,9 @@ class Regression(Contrasted, Outcomes):
         super().check(variables)
         if self.is_private:
             check_private(self, variables)
-        kind, roster = variables[self.outcomes].type, self.provisional_roster()
+        kind = variables[self.outcomes].type
         if self.random_field and kind != "image":
             raise BadInput("random_field applies to images; tables have family-wise p values in the column p_holm")
         if self.per_outcome and (kind != "features" or self.mask_threshold is not None):
             raise BadInput('missing = "per-outcome" applies to features, and takes no mask_threshold')
-        chosen_rows(self.per_site, self.hypotheses(variables, roster), columns_of(self, levels_of(variables, roster)))
+        chosen_rows(self.per_site, self.hypotheses(variables, self.provisional_roster()))

@@ -1,17 +1,16 @@
-"""Sums over residuals, for which a site reads its outcomes again: robust errors, and smoothness."""
+"""Sums over residuals, for which a site reads its outcomes again, and the robust errors that come of them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from computations.arrays import Array, Integers, Mask
+from computations.arrays import Array, Mask
 from computations.catalogue.statistics.contrasts import Hypotheses
 from computations.catalogue.statistics.least_squares import Fit
 from computations.catalogue.statistics.outcomes import PooledOutcomes, among, released_columns
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.design import PooledDesign
-from computations.layout import Grid
 from computations.opening import pooled_design
 from computations.sites import Sites
 
@@ -60,40 +59,3 @@ async def robust_covariance(sites: Sites, pooled: PooledOutcomes, fit: Fit, hypo
     covariance = np.full((len(first), len(tested)), np.nan)
     covariance[:, tested] = total * np.outer(length[first] * length[second], sd**2)
     return covariance * (sites.rows / fit.df if kind == "HC1" else 1)
-
-
-def neighbours(grid: Grid, columns: Mask) -> list[tuple[Integers, Integers]]:
-    """For each axis, the positions among `columns` of the voxels that adjoin along it."""
-    position = grid.volume(np.arange(int(columns.sum())), columns, -1)
-    pairs = []
-    for axis in range(3):
-        along = np.moveaxis(position, axis, 0)
-        both = (along[:-1] >= 0) & (along[1:] >= 0)
-        order = np.argsort(along[:-1][both])
-        pairs.append((along[:-1][both][order], along[1:][both][order]))
-    return pairs
-
-
-@site_step.sum(
-    "Three numbers: squared differences between neighbouring residuals, summed over the whole mask", once=True
-)
-def residual_roughness(cohort: Cohort, chosen: Mask, estimate: Array, sd: Array) -> Array:
-    columns, grid = released_columns(cohort, chosen), cohort.layout(cohort.parameters.outcomes).grid
-    assert grid is not None
-    pairs, total = neighbours(grid, columns), np.zeros(3)
-    for _, residuals in standardised_residuals(cohort, columns, estimate, sd):
-        for row in residuals:
-            differences = (row[first] - row[second] for first, second in pairs)
-            total += [difference @ difference for difference in differences]
-    return total
-
-
-async def smoothness(sites: Sites, pooled: PooledOutcomes, fit: Fit, grid: Grid) -> Array:
-    """The FWHM of the noise along each axis, in voxels, from standardised residuals (Kiebel et al. 1999)."""
-    tested, (chosen, estimate, sd) = tested_outcomes(pooled, fit)
-    total = await sites.sum(residual_roughness, chosen, estimate, sd)
-    counts = np.array([len(first) for first, _ in neighbours(grid, pooled.widened(tested))])
-    roughness = total / (np.maximum(counts, 1) * fit.df) * (fit.df - 2) / (fit.df - 1)
-    # Under a Gaussian autocorrelation, neighbours correlate by 2^(−2 / FWHM²). A flat axis has no neighbours.
-    correlation = np.clip(np.where(counts > 0, 1 - roughness / 2, 0), 0.01, 1 - 1e-9)
-    return np.asarray(np.sqrt(-2 / np.log2(correlation)))

@@ -110,6 +110,14 @@ def test_outcomes_that_cannot_be_estimated_keep_their_rows_and_say_why(run):
     assert "nan" not in (found.folder / "estimates.csv").read_text().lower()
 
 
+def test_values_too_small_for_the_secure_sum_are_noted_and_not_misreported(run):
+    study = example()
+    study.values["volumes"][:, 0] *= 1e-19
+    table = run(study).table()
+    assert table.loc["volumes_0"].note.str.contains("vary too little").all()
+    assert table.loc["volumes_0"].estimate.isna().all()
+
+
 def test_a_person_with_many_visits_counts_once_towards_an_outcome(run):
     study = example(people=1200)
     study.person = np.arange(1200) // 3
@@ -185,7 +193,7 @@ def test_cohens_d_of_a_level_counts_only_it_and_the_reference(run):
 
 
 def test_a_spline_fits_like_a_natural_cubic_spline_on_the_same_knots(run):
-    found = run(study := example(formula="sex + spline(age, 25, 40.5, 55, 70)", contrasts={"ageing": "spline(age)"}))
+    found = run(study := example(formula="sex + spline(age, 25, 40.5, 55, 70)"))
     basis = patsy.dmatrix("cr(age, knots=[40.5, 55], lower_bound=25, upper_bound=70) - 1", found.people)
     female, y = study.values["sex"] == "female", study.values["volumes"][:, 0]
     expected, without = (
@@ -194,6 +202,7 @@ def test_a_spline_fits_like_a_natural_cubic_spline_on_the_same_knots(run):
     )
     assert_allclose(found.table().loc[("volumes_0", "sex[female]"), "statistic"], expected.tvalues[0])
     assert_allclose(found.table("f_tests", ["outcome"]).f.iloc[0], expected.compare_f_test(without)[0])
+    assert "volumes_0 by age" in [figure["title"] for figure in found.summary["figures"]]
 
 
 def test_per_outcome_deletion_fits_each_outcome_on_those_who_have_it(run):

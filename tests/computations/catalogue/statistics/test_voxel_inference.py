@@ -7,6 +7,7 @@ from statsmodels.stats.multitest import multipletests
 
 from computations.catalogue.statistics.clusters import find_clusters
 from computations.catalogue.statistics.random_fields import RandomField
+from computations.errors import BadInput
 from computations.images import write_volume
 from workers.simulator.generated import Example
 
@@ -47,6 +48,24 @@ def test_planted_clusters_and_the_smoothness_are_found(run):
         assert_allclose([t[peak], found.map("age_p_fwe")[peak]], [row.peak_t, row.p_fwe_peak])
     assert (numbers[5:9, 5:9, 5:9] == 1).all()
     assert ((numbers > 0) == (found.map("age_p") < 0.001)).all()
+
+
+def test_a_cluster_counts_for_less_where_the_noise_is_smoother(run):
+    rng = np.random.default_rng(0)
+    rough, smooth = (smooth_noise(rng, 48, (16, 16, 16), np.full(3, fwhm)) for fwhm in (2.5, 6))
+    study = example(np.concatenate([rough, smooth], axis=1), random_field=True)
+    for start in (6, 22):
+        study.values["maps"][:, start : start + 3, 6:9, 6:9] += 0.9 * study.values["age"][:, None, None, None]
+    clusters = run(study).table("clusters", ["term"]).loc["age"].iloc[:2].sort_values("x")
+    assert abs(clusters.voxels.diff().iloc[1]) <= 3
+    assert clusters.p_fwe_cluster.iloc[0] < 0.05 < clusters.p_fwe_cluster.iloc[1]
+
+
+def test_smoothness_is_not_summed_over_voxels_that_few_people_share(run):
+    rng = np.random.default_rng(0)
+    lesions = rng.random((60, 4, 4, 4)) * (rng.random((60, 4, 4, 4)) < 0.2)
+    with pytest.raises(BadInput, match="zero for most people"):
+        run(example(lesions, random_field=True))
 
 
 def test_resels_of_a_box_are_its_intrinsic_volumes():
