@@ -43,7 +43,7 @@ def sorted_alleles(variants: Variants) -> tuple[list[str], Integers, Mask]:
     return list(rank), np.sort(pairs, axis=0), pairs[0] > pairs[1]
 
 
-@site_step.collect("The name, place and two alleles of every variant in the site's files", once=True)
+@site_step.layout("The name, place and two alleles of every variant in the site's files")
 def variant_list(cohort: Cohort) -> dict[str, Any]:
     variants = step_genotypes(cohort).variants
     if len(variants.names) > MAX_VARIANTS:

@@ -168,6 +168,13 @@ def test_genotyped_people_outside_the_cohort_do_not_count(tmp_path):
     assert_equals_statsmodels(found, case)
 
 
+def test_a_site_with_two_women_takes_part(tmp_path):
+    case = example(people=300, ancestry=0)
+    first = np.flatnonzero(case.split([1, 1, 1]) == 0)
+    case.values["sex"][first[:2]], case.values["sex"][first[2:]] = "female", "male"
+    assert_equals_statsmodels(run(case, tmp_path), case)
+
+
 def test_fewer_than_five_cases_are_refused(tmp_path):
     case = example(binary=True, ancestry=0)
     case.values["trait"] = np.where(np.arange(150) < 4, "case", "control")
