@@ -12,6 +12,7 @@ import numpy as np
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.networks.clustering.points import Points, points_of, scored_blocks
+from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import Refusal
@@ -58,6 +59,7 @@ def _differences(new: Array, known: Array, limit: int) -> Integers:
 
 
 @site_step.count("How many people each cluster holds, and by how many it differs from each earlier cluster")
+@single_thread()
 def movers(cohort: Cohort, name: str, runs: list[Array], correlation: bool) -> dict[str, Integers]:
     points = points_of(cohort, name)
     offsets = np.cumsum([0, *map(len, runs)])
@@ -104,6 +106,7 @@ def cluster_sums(cohort: Cohort, chosen_runs: Mask) -> Array:
 
 
 @site_step.sum("The sum over all points of the squared distance to the nearest centre")
+@single_thread()
 def inertia(cohort: Cohort, name: str, runs: list[Array], correlation: bool) -> Array:
     total = np.zeros(len(runs))
     for _, x, scores in scored_blocks(points_of(cohort, name), runs, correlation):

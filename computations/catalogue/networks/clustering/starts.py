@@ -11,6 +11,7 @@ import numpy as np
 
 from computations.arrays import Array, Integers
 from computations.catalogue.networks.clustering.points import distance_scores, placed, points_of
+from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
@@ -32,6 +33,7 @@ def point_sums(cohort: Cohort, name: str, correlation: bool) -> tuple[int, Array
 
 
 @site_step.sum("The sums of products of all points, multiplied by trial directions")
+@single_thread()
 def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, directions: Array) -> Array:
     cohort.rules.require_model_size(len(directions))
     product = np.zeros_like(directions)
@@ -42,6 +44,7 @@ def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, dir
 
 
 @site_step.count("How many people lie nearest to each of some random markers")
+@single_thread()
 def marker_counts(cohort: Cohort, name: str, correlation: bool, mean: Array, basis: Array, markers: Array) -> Integers:
     origin, points = mean @ basis.T, points_of(cohort, name)
     x = np.vstack([placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in points.blocks()])

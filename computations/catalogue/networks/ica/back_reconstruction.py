@@ -10,6 +10,7 @@ from computations.arrays import Array, Mask
 from computations.catalogue.multivariate.loadings import component_names
 from computations.catalogue.networks.ica.constrained import constrained_maps
 from computations.catalogue.networks.ica.runs import reduced_runs
+from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.networks.states.windows import fisher_z, standard_series
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -39,6 +40,7 @@ def _least_squares(rows: Array) -> Array:
 
 
 @site_step.sum("The sums over all runs of their connectivity and, with a template, of their maps", once=True)
+@single_thread()
 def reconstruct(cohort: Cohort, maps: Array, voxels: Mask) -> dict[str, Array]:
     """Dual regression on each reduced run. With a template, `maps` guide the run's own ICA instead."""
     parameters, names, pairs = cohort.parameters, component_names("IC", len(maps)), np.triu_indices(len(maps), 1)

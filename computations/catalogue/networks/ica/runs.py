@@ -8,6 +8,7 @@ import numpy as np
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.networks.ica.smoothing import smoothed_changes
+from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.networks.spool import Spool
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -68,6 +69,7 @@ class _Runs:
     brightness: Array
 
 
+@single_thread()
 def _read(cohort: Cohort) -> _Runs:
     (candidates, count), parameters = cohort.recall("runs.chosen"), cohort.parameters
     size, own = int(candidates.sum()), parameters.subject_components or max(count * 3 // 2, count + 10)
@@ -131,6 +133,7 @@ def brightness_sums(cohort: Cohort) -> Array:
 
 
 @site_step.sum("The sums of products of voxels over all runs, multiplied by trial components")
+@single_thread()
 def pattern_product(cohort: Cohort, vectors: Array, rows: int) -> Array:
     total, single = np.zeros_like(vectors), vectors.astype(np.float32)
     for run in reduced_runs(cohort):

@@ -6,6 +6,7 @@ import numpy as np
 
 from computations.arrays import Integers, Mask
 from computations.catalogue.networks.clustering import Points
+from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.networks.spool import Spool
 from computations.catalogue.networks.states.windows import exemplars, varying, window_connectivity
 from computations.cohort import Cohort, Series
@@ -66,6 +67,7 @@ def site_windows(cohort: Cohort) -> SiteWindows:
     return cohort.cached("windows", lambda: _slide(cohort))
 
 
+@single_thread()
 def _slide(cohort: Cohort) -> SiteWindows:
     parameters, (flat, untimed, people) = cohort.parameters, cohort.pooled(region_counts)
     regions = usable_regions(flat, people, cohort.rules.min_cell)
