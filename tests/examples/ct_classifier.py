@@ -55,11 +55,11 @@ def write_pictures(folder, pictures, suffix="png"):
 
 
 def write_backbone(folder, seed=0, widths=(8, 16), stem=4):
-    """In the format of Transformers' ResNetModel, with one basic block a stage."""
+    """In the format of Transformers' ResNetModel, with one basic block a stage. Its features rise with brightness."""
     rng, arrays = np.random.default_rng(seed), {}
 
     def convolution(name, inputs, outputs, size):
-        arrays[f"{name}.convolution.weight"] = rng.normal(0, (2 / inputs) ** 0.5 / size, (outputs, inputs, size, size))
+        arrays[f"{name}.convolution.weight"] = rng.random((outputs, inputs, size, size)) * 2 / inputs / size**2
         for part, middle in (("weight", 1), ("bias", 0), ("running_mean", 0), ("running_var", 1)):
             arrays[f"{name}.normalization.{part}"] = middle + rng.uniform(-0.3, 0.3, outputs)
 

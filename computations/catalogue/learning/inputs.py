@@ -48,10 +48,14 @@ class WideInput(Training):
         return images.reshape(len(matrix), -1).astype(np.float32)
 
     def matrix(self, cohort: Cohort) -> Array:
-        layout = cohort.layout(self.features)
-        return cohort.cached(
-            "inputs", lambda: np.concatenate([self.coarsened(rows, layout) for _, rows in cohort.blocks(self.features)])
-        )
+        def read() -> Array:
+            layout = cohort.layout(self.features)
+            matrix = np.empty((len(cohort), math.prod(self.coarse_shape(layout))), np.float32 if layout.grid else float)
+            for rows, block in cohort.blocks(self.features):
+                matrix[rows] = self.coarsened(block, layout)
+            return matrix
+
+        return cohort.cached("inputs", read)
 
     def observations(self, cohort: Cohort) -> Array:
         return self.matrix(cohort)[:, None]

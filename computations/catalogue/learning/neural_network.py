@@ -17,7 +17,7 @@ from computations.catalogue.learning.evaluation import (
     require_classes,
 )
 from computations.catalogue.learning.inputs import NetworkInput, flat_weights
-from computations.catalogue.learning.learner import Network, initial_weights, parts_of
+from computations.catalogue.learning.learner import Network, initial_weights, parts_of, size_of
 from computations.catalogue.learning.normalisation import Scaling, pool_moments
 from computations.catalogue.learning.private_training import (
     evaluate_privately,
@@ -64,7 +64,8 @@ class NeuralNetwork(Classifier, NetworkInput):
     def learner(self, cohort: Cohort) -> Network:
         if not self.is_private:
             require_classes(cohort)
-        matrix, scaling, variables = self.matrix(cohort), Scaling.at(cohort), cohort.variables
+        matrix, variables = self.matrix(cohort), cohort.variables
+        scaling = Scaling(*np.reshape(cohort.recall("scaling"), (2, matrix.shape[1])))
         return self.network(
             cohort.layout(self.features),
             len(variables[self.label].levels),
@@ -81,9 +82,11 @@ def _predictions(subjects: Sequence[str], probabilities: Array, levels: Sequence
 
 @site_step.each("Each subject's predicted class and probabilities")
 def keep_predictions(cohort: Cohort, weights: Array) -> None:
+    parameters = cohort.parameters
+    network = parameters.learner(cohort)
+    weights = np.reshape(weights, size_of(network.shapes))
     if len(cohort):
-        parameters = cohort.parameters
-        probabilities = parameters.learner(cohort).outputs(weights, np.arange(len(cohort)))
+        probabilities = network.outputs(weights, np.arange(len(cohort)))
         levels = cohort.variables[parameters.label].levels
         truth = [levels[label] for label in cohort.category(parameters.label)]
         table = _predictions(cohort.subjects, probabilities, levels, role=role_names(cohort), label=truth)

@@ -11,7 +11,7 @@ import numpy as np
 from computations.arrays import Array
 from computations.catalogue.learning.adam import adam_state, adam_step
 from computations.catalogue.learning.evaluation import Classifier, scored_people
-from computations.catalogue.learning.learner import Shapes, penalised
+from computations.catalogue.learning.learner import Shapes, penalised, size_of
 from computations.catalogue.learning.normalisation import Scaling, adopt_scaling
 from computations.catalogue.learning.scores import auc, binary_confusion, macro_f1, score_histogram
 from computations.catalogue.learning.shards import held_out
@@ -31,9 +31,10 @@ _BINS, _REACH = 8, 2.0
 @site_step.sum("The sum of each person's clipped gradient, with noise")
 def noisy_gradient(cohort: Cohort, weights: Array, share: float) -> Array:
     parameters, rows = cohort.parameters, np.flatnonzero(~held_out(cohort))
-    total = np.zeros(weights.size)
-    if len(rows):
-        total = parameters.learner(cohort).clipped_gradient(weights, rows, parameters.clip, visit_weights(cohort)[rows])
+    network = parameters.learner(cohort)
+    # Whether the step fails must not depend on the number of rows, so shapes are forced first.
+    weights = np.reshape(weights, size_of(network.shapes))
+    total = network.clipped_gradient(weights, rows, parameters.clip, visit_weights(cohort)[rows])
     return noised_total(total, parameters.clip, share, "training")
 
 
@@ -57,6 +58,7 @@ async def train_privately(
 @site_step.sum("How many held-out people have each label and score, with noise", once=True)
 def noisy_scores(cohort: Cohort, weights: Array) -> dict[str, Array]:
     """With two classes a person is in one cell. With more, in one of each class's histogram and of the confusion."""
+    weights = np.reshape(weights, size_of(cohort.parameters.learner(cohort).shapes))
     probabilities, rows = scored_people(cohort, weights, np.flatnonzero(held_out(cohort)))
     labels, classes = cohort.category(cohort.parameters.label)[rows], probabilities.shape[1]
     scored = range(classes == 2, classes)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from computations.arrays import Array, Mask
+from computations.arrays import Array, Integers, Mask
 from computations.catalogue.learning.learner import Noise
 from computations.catalogue.learning.normalisation import mean_and_variance
 from computations.catalogue.learning.shards import Role, roles, row_keys
@@ -26,7 +26,19 @@ def align_features(cohort: Cohort, pooled: Array) -> None:
     cohort.remember("scaling", (own_mean - (mean - scaling.mean) / ratio, scaling.gain * ratio))
 
 
-def within_cell_rule(person: np.ndarray, confidence: Array, chosen: Mask, min_cell: int) -> Mask:
+def evenly(guess: Integers, confidence: Array, sure: Mask) -> Mask:
+    """The same share of each predicted class, its surest first (Zou et al. 2018).
+
+    Otherwise the class of which the model is surer would, on training again, draw in the whole site.
+    """
+    classes = [np.flatnonzero(guess == one) for one in np.unique(guess)]
+    share, chosen = min(sure[members].mean() for members in classes), np.zeros_like(sure)
+    for members in classes:
+        chosen[members[np.argsort(-confidence[members], kind="stable")[: round(share * len(members))]]] = True
+    return chosen
+
+
+def within_cell_rule(person: Integers, confidence: Array, chosen: Mask, min_cell: int) -> Mask:
     """Drop the least sure people until neither those with a pseudo-label nor those without are too few."""
     chosen, everyone = chosen.copy(), len(set(person))
     while 0 < everyone - len(set(person[chosen])) < min_cell and chosen.any():
@@ -42,7 +54,8 @@ def pseudo_label(cohort: Cohort, weights: Array) -> None:
     noise = Noise(row_keys(cohort)[rows], parameters.seed)
     probabilities = parameters.learner(cohort).sampled(weights, rows, noise, parameters.samples).mean(axis=0)
     guess, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    sure = (confidence > parameters.confidence) & ((guess > 0) | (not parameters.is_baseline))
+    sure = confidence > parameters.confidence
+    sure = sure & (guess > 0) if parameters.is_baseline else evenly(guess, confidence, sure)
     chosen = within_cell_rule(cohort.person[rows], confidence, sure, cohort.rules.min_cell)
     labels = np.full(len(cohort), -1)
     labels[rows[chosen]] = guess[chosen]

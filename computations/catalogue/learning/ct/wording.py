@@ -44,7 +44,7 @@ def _adaptation(parameters: CtClassifier, pseudo_labelled: int) -> str:
         f"{site} matched its features' means and variances to those of the other sites. That alignment is only in "
         f"the copy of the model that stays at {site}. "
     )
-    cases = "positive cases" if parameters.is_baseline else "cases"
+    cases = "positive cases" if parameters.is_baseline else "cases (an equal share of each predicted class)"
     return aligned * parameters.aligns + (
         f"At {site}, {pseudo_labelled:,} unlabelled {cases} whose probability over {parameters.samples} passes of "
         f"Monte Carlo dropout was above {parameters.confidence:g} got pseudo-labels"

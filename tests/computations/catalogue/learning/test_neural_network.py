@@ -116,3 +116,9 @@ def test_private_training_is_charged_to_the_ledger(run):
 def test_wrong_settings_are_named(run, parameters, message):
     with pytest.raises(BadInput, match=message):
         run(example(**parameters))
+
+
+def test_a_private_step_does_not_give_away_an_empty_site(run):
+    study = private_example(epsilon=5, epochs=1, where={"sex": "female"})
+    site = np.where(study.values["sex"] == "male", 0, 1 + np.arange(600) % 2)
+    assert run(study, site).summary["privacy"]["epsilon"] == 5

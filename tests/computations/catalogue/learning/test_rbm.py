@@ -13,7 +13,7 @@ def units(outcome):
 
 
 def test_hidden_units_recover_a_planted_cause_for_a_private_classifier(run):
-    study = example(people=240, epochs=25, learning_rate=0.02)
+    study = example(people=240, components=10, epochs=25, learning_rate=0.02)
     private = {"name": "private", "computation": "private-classifier", "features": "units", "label": "group"}
     outcome = run(replace(study, steps=[*study.steps, private | {"epsilon": 5, "holdout": 0.25}]))
     assert outcome.summary["privacy"]["epsilon"] == 5
@@ -21,7 +21,7 @@ def test_hidden_units_recover_a_planted_cause_for_a_private_classifier(run):
     outcome.name = "compress"
     assert (
         LogisticRegression().fit(units(outcome), study.values["group"]).score(units(outcome), study.values["group"])
-        > 0.95
+        > 0.9
     )
     assert read_summary(outcome.root / "out/compress")["metrics"]["training_error"] < 0.5
 

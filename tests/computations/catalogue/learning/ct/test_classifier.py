@@ -5,22 +5,30 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from computations.catalogue.learning.ct.adaptation import within_cell_rule
+from computations.catalogue.learning.ct.adaptation import evenly, within_cell_rule
 from computations.catalogue.learning.ct.pretrained import MODELS
 from computations.errors import BadInput
 from computations.saved_model import read_model
 from tests.examples.ct_classifier import LEVELS, TINY, example, study_of, use_tiny_backbone, write_backbone
 
 pytest.importorskip("torch")
-BRISK = {"backbone": TINY, "epochs": 6, "learning_rate": 0.01, "anchors": 0, "samples": 5, "overlays": "none"}
+BRISK = {
+    "backbone": TINY,
+    "epochs": 10,
+    "learning_rate": 0.01,
+    "weight_decay": 0.01,
+    "anchors": 0,
+    "samples": 5,
+    "overlays": "none",
+}
 
 
 def hazy_scans(people, shifted=()):
     """Covid is brighter, which even a tiny random backbone can see. So is everyone at a shifted site."""
     use_tiny_backbone()
     rng, covid = np.random.default_rng(0), np.arange(people) % 2
-    level = 130 + 30 * covid + 40 * np.isin(np.arange(people), shifted) + rng.normal(0, 3, people)
-    return list((level[:, None, None, None] + rng.normal(0, 5, (people, 1, 16, 16))).astype(np.uint8)), covid
+    level = 170 + 20 * covid + 30 * np.isin(np.arange(people), shifted) + rng.normal(0, 1, people)
+    return list((level[:, None, None, None] + rng.normal(0, 2, (people, 1, 16, 16))).astype(np.uint8)), covid
 
 
 def predicted(commissure, *words):
@@ -124,3 +132,11 @@ def test_neither_the_pseudo_labelled_nor_the_rest_are_a_few(sure, kept):
 def test_adapting_to_an_unknown_site_is_named(run):
     with pytest.raises(BadInput, match='"Z" is not a site of the run'):
         run(example(adapt_to="Z"))
+
+
+def test_each_class_gets_pseudo_labels_in_the_same_share():
+    guess, confidence = (
+        np.repeat([0, 1], [8, 4]),
+        np.array([0.9, 0.99, 0.8, 0.95, 0.97, 0.98, 0.8, 0.6, 0.6, 0.8, 0.75, 0.5]),
+    )
+    assert np.flatnonzero(evenly(guess, confidence, confidence > 0.7)).tolist() == [1, 3, 4, 5, 9, 10]
