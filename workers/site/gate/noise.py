@@ -50,7 +50,9 @@ def add_noise(value: Any, cohort: Cohort, colluders: int) -> Any:
         if not 0 < leaf.clip < math.inf:
             raise Refusal("noise", "a noised value needs a clipping length above zero")
         sites = len(cohort.roster)
-        total = _clipped_sum(leaf, cohort) if leaf.by_row else _finite(leaf.values) / leaf.clip
+        total = _clipped_sum(leaf, cohort) if leaf.by_row else np.asarray(leaf.values, float) / leaf.clip
+        if not np.isfinite(total).all():
+            raise Refusal("noise", "a noised total must be a finite number. Its computation must be corrected")
         # Rounding, and the error of the floats before it, move each entry by less than two steps between neighbours.
         sensitivity = GRID + 2 * math.sqrt(total.size)
         scale = max(sensitivity * site_noise(cohort.parameters, leaf.share, sites, colluders), MIN_STEPS)
@@ -69,21 +71,18 @@ def discrete_gaussian(steps: Integers, scale: float) -> Integers:
     return np.array(gaussian_measurement(scale)(steps.ravel().copy()), np.int64).reshape(steps.shape)
 
 
-def _finite(values: Array) -> Array:
-    """An error would tell that somebody has such a value."""
-    return np.nan_to_num(np.asarray(values, float), nan=0, posinf=0, neginf=0)
-
-
 def _clipped_sum(leaf: Noised, cohort: Cohort) -> Array:
-    """In units of the clipping length."""
+    """In units of the clipping length. A person with a NaN is left out, since an error would tell of them."""
     person, held = cohort.person, held_out_rows(cohort)
     if leaf.among != "everyone" and held is not None:
         person = person[held == (leaf.among == "held out")]
     shape = np.shape(leaf.values)[1:]
-    rows = _finite(leaf.values).reshape(len(person), math.prod(shape))
+    rows = np.asarray(leaf.values, float).reshape(len(person), math.prod(shape))
     starts = np.flatnonzero(np.diff(person, prepend=-1))
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         if len(starts) < len(rows):
-            rows = _finite(np.add.reduceat(rows, starts))
+            rows = np.add.reduceat(rows, starts)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    if not (finite := np.isfinite(lengths)).all():
+        rows, lengths = rows[finite], lengths[finite]
     return np.asarray((1 / np.maximum(lengths, leaf.clip)) @ rows).reshape(shape)

@@ -48,9 +48,10 @@ def rogue(monkeypatch, tmp_path, declaration, function, step=PRIVATE):
         (site_step.count, lambda c: perturbed(np.zeros(1), 1)),
         (site_step.collect, lambda c: c.number("age").mean()),
         (site_step.sum, lambda c: noised(c.matrix("age"), 1, -1)),
+        (site_step.sum, lambda c: noised(c.matrix("age"), 0, 1)),
+        (site_step.sum, lambda c: noised_total(np.array([np.nan]), 1, 1)),
         (site_step.each, lambda c: c.rules.require_update(len(c))),
     ],
-    ids=["sum", "beside a noised one", "own noise in a sum", "count", "collect", "negative share", "threshold"],
 )
 def test_a_computation_cannot_send_an_exact_value_under_epsilon(monkeypatch, tmp_path, declaration, function):
     ask = rogue(monkeypatch, tmp_path, declaration, function)
@@ -168,3 +169,8 @@ def test_the_shape_of_an_argument_cannot_test_a_guess_of_the_count(tmp_path, gue
     run = Centre(tmp_path).open(step | {"holdout": 1e-12}).until("training_people")
     with pytest.raises(ValueError, match="cannot reshape"):
         run.send(run.forged("scaling.feature_sums", "centre", np.zeros((guess, 1)), 1.0, 0.1))
+
+
+def test_a_private_step_is_judged_on_the_size_of_the_whole_dataset(tmp_path):
+    with refused("min_cohort", "dataset of at least 31"):
+        Centre(tmp_path, min_cohort=31).run(PRIVATE)
