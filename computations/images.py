@@ -8,7 +8,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip
-from nibabel import orientations
+from nibabel import affines, orientations
 from numpy.typing import NDArray
 
 from computations.arrays import Array, Mask
@@ -75,7 +75,7 @@ def on_grid(volume: Volume, grid: Grid, label: str, order: int | None = None) ->
 def _overlap(*grids: Grid) -> float:
     """The share of the smaller field of view that lies within the other."""
     corners = [
-        nib.affines.apply_affine(grid.affine, list(itertools.product(*((-0.5, size - 0.5) for size in grid.shape))))
+        affines.apply_affine(grid.affine, list(itertools.product(*((-0.5, size - 0.5) for size in grid.shape))))
         for grid in grids
     ]
     low, high = np.min(corners, axis=1), np.max(corners, axis=1)
@@ -88,12 +88,10 @@ def _resampled(volume: Volume, grid: Grid, order: int) -> NDArray[Any]:
     frames = volume.data.reshape((*volume.data.shape[:3], -1), order="F")
     dtype = np.result_type(frames, np.float32) if order else frames.dtype
     result = np.empty((*grid.shape, frames.shape[3]), dtype, order="F")
-    # Rounding keeps a voxel that lies on the very edge inside. Reversed axes suit the order in memory.
-    matrix = np.linalg.solve(volume.affine, grid.affine).round(9)[np.ix_([2, 1, 0], [2, 1, 0, 3])]
+    # Reversed axes suit the order in memory.
+    matrix = np.linalg.solve(volume.affine, grid.affine)[2::-1, [2, 1, 0, 3]]
     for frame, target in zip(frames.T, result.T, strict=True):
-        ndimage.affine_transform(
-            frame, matrix, output=target, order=order, mode="constant" if order else "grid-constant"
-        )
+        ndimage.affine_transform(frame, matrix, output=target, order=order, mode="grid-constant")
     return result.reshape((*grid.shape, *volume.data.shape[3:]), order="F")
 
 

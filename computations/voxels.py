@@ -1,7 +1,7 @@
 """Reads NIfTI-1, NIfTI-2 and MGH images. A header is judged before any memory is set aside for its data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from computations.cohort import Volume
 from computations.damage import reading, require_within
 
 MAX_BYTES = 8 * 2**30
-MAX_VOXELS = 2**30
+MAX_VOXELS = 2**29
 _MAX_OFFSET = 2**26
 _BEST_DEFLATE = 1032
 """No gzip stream expands by more than this, so a header that claims more is wrong."""
@@ -41,12 +41,13 @@ def read_header(path: Path, label: str) -> Header:
         return _header(file, path, label)
 
 
-def read_volume(path: Path, label: str) -> Volume:
-    """Read an image with its scaling applied. `label` is how errors name it."""
+def read_volume(path: Path, label: str, admit: Callable[[Header], object] = id) -> Volume:
+    """Read an image with its scaling applied. `label` is how errors name it, and `admit` may refuse its header."""
     paired = path.suffix.lower() in (".hdr", ".img")
     stored = path.with_suffix(".img") if paired else path
     with reading(label, "an image"), _opened(stored) as file:
         header = read_header(path, label) if paired else _header(file, path, label)
+        admit(header)
         size = math.prod(header.shape) * header.dtype.itemsize
         room = stored.stat().st_size * (_BEST_DEFLATE if _is_packed(stored) else 1)
         file.seek(header.offset)
@@ -132,6 +133,8 @@ def _mgh_header(file: IO[bytes]) -> Header:
     if len(start) < mghformat.header_dtype.itemsize or int.from_bytes(start[:4], "big") != 1:
         raise ValueError("it has no whole MGH header")
     header = mghformat.MGHHeader(start, check=False)
+    if not all(0 < size < 1000 for size in header["delta"]):
+        raise ValueError("its header gives no usable voxel size")
     doubt = "" if np.frombuffer(start, mghformat.header_dtype)["goodRASFlag"] else "its header has no directions"
     affine = header.get_affine().astype(float)
     return Header(_shape(header["dims"]), header.get_data_dtype(), mghformat.DATA_OFFSET, affine, doubt=doubt)

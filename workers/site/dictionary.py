@@ -1,10 +1,12 @@
 """What a site publishes of a dataset: names and types, and only those levels that the gate lets out."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from computations.errors import BadInput
+from computations.variables import level_key
 from workers.protocol.dictionary import ColumnEntry, DatasetEntry, SourceEntry
 from workers.protocol.mapping import SUBJECTS
 from workers.site.columns import Joined
@@ -63,7 +65,10 @@ def published_levels(holdings: Holdings, joined: Joined, column: int, policy: Po
         or len(set(table.cells(column, 4 * _MANY_VALUES))) > _MANY_VALUES
     ):
         return ()
-    cells = [*table.text(column, missing), None]
+    cells = table.text(column, missing)
+    commonest = {level_key(cell): cell for cell, _ in reversed(Counter(filter(None, cells)).most_common())}
+    spelling = {cell: commonest[level_key(cell)] for cell in set(cells) if cell}
+    cells = [*(cell and spelling[cell] for cell in cells), None]
     barred = holdings.exclusions.barred(holdings.subjects, table.columns[column])
     own = [None if out else cells[row] for row, out in zip(joined.rows, barred, strict=True)]
     return tuple(public_levels(policy, dataset, own, holdings.persons))

@@ -40,7 +40,7 @@ def id_in_path(ids: Collection[str]) -> Callable[[str], tuple[str, str] | None]:
 def file_sources(holdings: Holdings, files: list[str], scans: list[str]) -> list[tuple[str, dict[str, Any]]]:
     subjects = holdings.dataset.subjects
     beds = Counter(re.sub(r"(?<=chr)(\d+|[XY])", "*", name) for name in files if name.endswith(".bed"))
-    sources = [("genotypes", {"files": pattern}) for pattern in beds]
+    sources: list[tuple[str, dict[str, Any]]] = [("genotypes", {"files": pattern}) for pattern in beds]
     if subjects.folders and scans and subjects.folders == folders_pattern([], scans):
         return [*sources, ("scans", {"files": subjects.folders})]
     people = set(holdings.persons)
@@ -49,7 +49,7 @@ def file_sources(holdings: Holdings, files: list[str], scans: list[str]) -> list
     for path in [*(name for name in files if kind_of_name(name) and not _NO_VARIABLE.search(f"/{name}")), *scans]:
         if not (found := find_visit(path)):
             continue
-        pattern = _with_placeholder(path, found[1], "{subject}")
+        pattern = _with_placeholder(path, found[1], "sub-{subject}" if found[1] == f"sub-{found[0]}" else "{subject}")
         if subjects.sessions:
             pattern = re.sub(
                 r"(?<![^/])ses-[^/_]+(?=/)",
@@ -84,9 +84,9 @@ def _with_placeholder(path: str, spelt: str, placeholder: str) -> str:
 def _name(pattern: str, example: str) -> str:
     """A source's name is published, so it comes from what all subjects' files have in common."""
     name = PurePosixPath(pattern).name
-    if tissue := re.match(r"(s\d*)?(m0?)?w?r?[cp]([123])(?=\{|sub)", name):
+    if tissue := re.match(r"(s\d*)?(m0?)?w?r?[cp]([123])(?=\{|sub-)", name):
         return f"{_TISSUES[tissue[3]]} ({tissue[0]})"
-    stem = re.sub(r"(sub-)?\{\w+\}|\?h\.|hemi-\?_?", "", stem_of(PurePosixPath(name))).strip("._- ")
+    stem = re.sub(r"(sub-)?\{\w+\}_?|\?h\.|hemi-\?_?", "", stem_of(PurePosixPath(name))).strip("._- ")
     kinds = {"table": "measures", "image": "images", "timeseries": "time series"}
     return stem or kinds.get(kind_of_name(pattern.replace("{subject}", example)) or "", "scans")
 

@@ -20,6 +20,7 @@ from workers.site.patterns import Finder
 from workers.site.readers.freesurfer import MeasureTable
 from workers.site.readers.plink import FileSet, parts_of
 from workers.site.readers.tables import Table, read_table
+from workers.site.recent_tables import recent
 from workers.site.supplies import Genotyped, Supplied, of_files
 from workers.site.versions import Versions, digest
 
@@ -51,7 +52,8 @@ class Holdings:
 
     def table(self, relative: str, sheet: str | None = None) -> Table:
         if (relative, sheet) not in self._tables:
-            table = read_table(self.versions.watch(self.dataset.path(relative)), sheet, self.dataset.decimal)
+            path, settings = self.versions.watch(self.dataset.path(relative)), (sheet, self.dataset.decimal)
+            table = recent([path, path.with_suffix(".json")], settings, lambda: read_table(path, *settings))
             if table.sidecar:
                 self.versions.watch(table.sidecar)
             self._tables[relative, sheet] = table
@@ -108,7 +110,11 @@ class Holdings:
         files = [list(located.checked(row).values()) for row in np.flatnonzero(present)]
         if not files:
             raise BadInput(f"no subject has a file such as {located.label}", code="missing-file")
-        return Joined(MeasureTable(located.label, files), np.where(present, present.cumsum() - 1, -1))
+        paths, settings = [path for own in files for path in own], (located.label, *map(len, files))
+        return Joined(
+            recent(paths, settings, lambda: MeasureTable(located.label, files)),
+            np.where(present, present.cumsum() - 1, -1),
+        )
 
     def located(self, source: Source, several: bool = False) -> Located:
         return locate(source, self.finder, self.versions, self.subjects, self.listing.person, self._column, several)

@@ -95,7 +95,9 @@ def _of_sessions(dataset: Dataset, finder: Finder, open_table: Opener, participa
     for person in participants.person:
         name = person if person.startswith("sub-") else f"sub-{person}"
         folder = (root / name).as_posix()
-        sessions = {path.name: ({}, str(path)) for path, _ in finder.find("{folder}/ses-*", {"folder": folder})}
+        sessions: dict[str, tuple[dict[str, str], str]] = {
+            path.name: ({}, str(path)) for path, _ in finder.find("{folder}/ses-*", {"folder": folder})
+        }
         if dataset.path(relative := f"{folder}/{name}_sessions.tsv").exists():
             own = open_table(relative, None)
             columns = [own.cells(column) for column in range(len(own.columns))]

@@ -1,5 +1,6 @@
 """Images and surface data, one for each subject."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,7 @@ from computations.images import grid_of, on_grid, read_image, same_voxels
 from computations.layout import NAMED_GRIDS, Grid, Layout
 from computations.surfaces import is_surface, read_surfaces
 from computations.variables import Variable
-from computations.voxels import read_header, read_volume
+from computations.voxels import Header, read_header, read_volume
 from workers.site.located import Located
 from workers.site.readers.scans import VOLUMES, read_scan
 from workers.site.subject_files import Files, read_ahead
@@ -36,14 +37,16 @@ class Images(Files):
             return Grid.model_validate(NAMED_GRIDS[name])
         return grid_of(read_image(self._attachment(name), name)) if name and self._attachment else None
 
-    def volume(self, row: int) -> Volume:
+    def volume(self, row: int, admit: Callable[[Header], object] = id) -> Volume:
         files = self.located.checked(row)
         path = next(iter(files.values()))
         if is_surface(path):
             volume = read_surfaces({role: one for role, one in files.items() if is_surface(one)})
         else:
             volume = (
-                read_volume(path, str(path)) if path.name.lower().endswith(VOLUMES) else read_scan(path, whole=True)
+                read_volume(path, str(path), admit)
+                if path.name.lower().endswith(VOLUMES)
+                else read_scan(path, whole=True)
             )
         if volume.data.ndim == 3:
             return volume
@@ -80,8 +83,15 @@ class Images(Files):
         flat = data.reshape((agreed.size, -1), order="F").T
         return flat if positions is None else flat.take(positions, axis=1)
 
+    def _admit(self, row: int, header: Header, agreed: Layout, single: bool = False) -> None:
+        """Refuse an image of the wrong size from its header alone, since its data may be vast."""
+        if single and len(header.shape) > 3:
+            self.single(row, np.empty(header.shape[3]))
+        if not self.variable.grid and math.prod(header.shape[:3]) != agreed.size and header.shape[1:3] != (1, 1):
+            self._columns(row, Volume(np.broadcast_to(0, header.shape), header.affine), agreed, None)
+
     def series(self, row: int, agreed: Layout, columns: Mask | None) -> Series:
-        volume = self.volume(row)
+        volume = self.volume(row, lambda header: self._admit(row, header, agreed))
         values = self._columns(row, volume, agreed, _positions(columns))
         values = np.require(values, np.result_type(values, np.float32), "W")
         return Series(values, volume.repetition_time or self.located.repetition_time)
@@ -90,7 +100,8 @@ class Images(Files):
         positions = _positions(columns)
 
         def read(row: int) -> NDArray[Any]:
-            return self.single(row, self._columns(row, self.volume(row), agreed, positions))
+            volume = self.volume(row, lambda header: self._admit(row, header, agreed, single=True))
+            return self.single(row, self._columns(row, volume, agreed, positions))
 
         return read_ahead(rows, agreed.size if positions is None else len(positions), read)
 

@@ -1,7 +1,7 @@
 """Units that a sidecar or a study may name, and the factors between them."""
 
 _YEAR = 365.25
-_SIZES = {
+_SIZES: dict[str, dict[tuple[str, ...], float]] = {
     "time": {
         ("year", "years", "yr", "y", "a"): _YEAR,
         ("month", "months", "mo"): _YEAR / 12,

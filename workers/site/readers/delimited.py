@@ -15,6 +15,7 @@ from isal import igzip
 from computations.damage import require_within
 
 MAX_BYTES = 2**28
+MAX_COLUMNS = 1_000_000
 HEAD = 60
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 Row = tuple[int, list[str]]
@@ -48,7 +49,9 @@ def find_delimiter(text: str) -> str:
     scores = {}
     # Commas and spaces also stand within cells, so they win only where the others clearly fail.
     for delimiter in "\t;|, ":
-        if any(delimiter in line for line in head):
+        if most := max((line.count(delimiter) for line in head), default=0):
+            if most >= MAX_COLUMNS * (20 if delimiter == " " else 1):
+                raise ValueError(f"a row has over {MAX_COLUMNS:,} cells, which is the limit")
             widths = [len(cells) for cells in _split(head, delimiter)]
             width, count = Counter(widths).most_common(1)[0]
             scores[delimiter] = count / len(widths) * (width > 1)
@@ -72,11 +75,13 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 def split_rows(text: str, delimiter: str) -> Iterator[Row]:
     """The rows that are not empty, with their cells trimmed."""
     lines = io.StringIO(text, newline="")
-    if delimiter == "\t" and text.count('"') % 2:
+    if (unpaired := text.count('"') % 2) and delimiter == "\t":
         # Tab-separated files are seldom quoted, and a lone quote would swallow the rows after it.
         rows: Iterator[list[str]] = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
     else:
         rows = _split(lines, delimiter)
     for number, row in enumerate(rows, 1):
+        if unpaired and any("\n" in cell for cell in row):
+            raise ValueError(f"a quote in row {number} is never closed")
         if any(cells := list(map(str.strip, row))):
             yield number, cells

@@ -24,7 +24,7 @@ from computations.damage import require_within
 from workers.site.readers.delimited import HEAD, decode, find_delimiter, first_lines, split_rows, usual_mark
 from workers.site.readers.headers import count_footers, find_header, is_units
 from workers.site.readers.matrix_tables import MatrixTable
-from workers.site.readers.tables import MAX_COLUMNS, MAX_ROWS, Table
+from workers.site.readers.tables import MAX_ROWS, Table
 
 MAX_BYTES = 8 * 2**30
 MAX_CELLS = 10**9
@@ -46,7 +46,6 @@ def read_large(path: Path, decimal: str | None) -> Table:
     if len(rows := list(split_rows(text, delimiter))) < 3 or (delimiter == " " and "  " in text):
         raise ValueError("it does not start with a header and rows that one character separates")
     header_line, header = rows[top := find_header(rows)]
-    require_within(len(header), MAX_COLUMNS, path, "columns")
     sample = [cells for _, cells in rows[top + 1 :] if len(cells) == len(header) and cells != header]
     if len(sample) < 2:
         raise ValueError("its first rows do not fit its header")
@@ -136,7 +135,12 @@ class _Body:
                 if whole and '"' not in rest and cells[0].strip() not in ("", header[0]):
                     yield number, [cell.strip() for cell in cells], rest.replace(delimiter, "\n")
                     continue
-            cells = next(csv.reader(itertools.chain([line], lines), delimiter=delimiter, skipinitialspace=True), [])
+            require_within(number, MAX_ROWS, self._head.label, "rows or more")
+            if line.isspace():
+                continue
+            # A row that goes on into the next line must close its quotes properly.
+            source, strict = itertools.chain([line], lines), bool(line.count('"') % 2)
+            cells = next(csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict))
             if not any(cells := list(map(str.strip, cells))) or cells == header:
                 continue
             if len(cells) != len(header):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from computations.arrays import Array, Integers
-from workers.site.readers.tables import Table
+from workers.site.readers.cells import Table
 from workers.site.readers.workbook import as_text
 
 

@@ -20,7 +20,7 @@ PICTURES = (".jpg", ".jpeg", ".png")
 VOLUMES = (".nii", ".nii.gz", ".mgh", ".mgz", ".hdr", ".img")
 MAX_SLICES = 20_000
 MAX_SLICE_PIXELS = 2**26
-MAX_VOXELS = 2**30
+MAX_VOXELS = 2**29
 RADIOLOGICAL = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From DICOM's axes (left, posterior, superior) to NIfTI's (right, anterior, superior)."""
 
@@ -120,7 +120,10 @@ def _read_pictures(files: list[Path], folder: Path, skipped: Skipped) -> Volume:
     sizes = Counter(one.shape for one in slices)
     height, width = sizes.most_common(1)[0][0]
     require_within(height * width * len(slices), MAX_VOXELS, folder, "voxels")
-    stack = [one if one.shape == (height, width) else Image.fromarray(one).resize((width, height)) for one in slices]
+    stack = [
+        one if one.shape == (height, width) else np.asarray(Image.fromarray(one).resize((width, height)))
+        for one in slices
+    ]
     warnings = ["The slices differ in size, and were scaled to the commonest."] * (len(sizes) > 1)
     numbers = [int(found[-1]) for file in files if (found := re.findall(r"\d+", file.stem))]
     if len(set(np.diff(numbers))) > 1:
