@@ -9,12 +9,11 @@ from computations.arrays import Array
 SPACING = 1e-3
 
 
-def stencil(at: Array) -> Array:
-    """Parameters × points × functions: `at`, then either side of it along each axis and each diagonal of two."""
-    axes = np.eye(len(at))
+def stencil(parameters: int) -> Array:
+    """Parameters × points: zero, then either side of it along each axis and each diagonal of two."""
+    axes = np.eye(parameters)
     directions = np.array([*axes, *(a + b for a, b in itertools.combinations(axes, 2))])
-    offsets = np.vstack([np.zeros(len(at)), directions, -directions])
-    return np.asarray(at[:, None] + SPACING * offsets.T[:, :, None])
+    return SPACING * np.vstack([np.zeros(parameters), directions, -directions]).T
 
 
 def gradient(values: Array, parameters: int) -> Array:

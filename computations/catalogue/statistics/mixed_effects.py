@@ -15,6 +15,7 @@ from computations.catalogue.statistics.least_squares import least_squares
 from computations.catalogue.statistics.random_effects import RandomEffects, Scaling
 from computations.catalogue.statistics.reml import Status
 from computations.catalogue.statistics.residuals import tested_outcomes
+from computations.catalogue.statistics.variance_space import factor_at, is_singular
 from computations.contract import SiteStep, computation
 from computations.formula import parse_formula
 from computations.opening import levels_of
@@ -23,7 +24,6 @@ from computations.results import Map, Result, Table
 from computations.sites import Sites
 from computations.variables import Variable
 
-AT_ZERO = 1e-3
 _FAILURES = {
     Status.STALLED: f"not estimable: the fit did not converge in {reml.MAX_ITERATIONS} iterations",
     Status.NO_RESIDUAL: "not estimable: the random terms leave no residual variance",
@@ -71,14 +71,13 @@ async def mixed_effects(sites: Sites, parameters: MixedEffects) -> Result:
     _, offset, sd = residuals
     reduction, scaling = await random_effects.prepare(sites, effects, residuals)
     # A round carries as much as is convenient to send, and a batch at the centre what fits the cache.
-    search = reml.Reml(sites, hypotheses, reduction, batch_values=2**22 if effects.blocks else 2**18)
-    fit = await search.fit(1.5 * effects.on_diagonal, len(sd))
+    search = reml.Reml(sites, hypotheses, effects.space, reduction, batch_values=2**22 if effects.blocks else 2**18)
+    fit = await search.fit(len(sd))
 
     columns, converged = pooled.widened(tested), fit["status"] == Status.CONVERGED
-    at_zero = (np.abs(fit["parameters"]) < AT_ZERO) & effects.on_diagonal[:, None]
     notes = pooled.notes | {outcomes.EXPLAINED: pooled.widened(plain.variance == 0)}
     notes |= {reason: outcomes.among(columns, fit["status"] == status) for status, reason in _FAILURES.items()}
-    notes[SINGULAR] = outcomes.among(columns, converged & at_zero.any(axis=0))
+    notes[SINGULAR] = outcomes.among(columns, converged & is_singular(fit["point"]))
     estimate, covariance = hypotheses.weights @ offset + fit["estimate"] * sd, fit["covariance"] * sd**2
     t_tests = slice(len(hypotheses.names))
     se, df = np.sqrt(covariance[t_tests]), fit["df"][t_tests]
@@ -86,7 +85,7 @@ async def mixed_effects(sites: Sites, parameters: MixedEffects) -> Result:
     result = estimates.result(pooled.background)
     add_f_tests(result, estimates, hypotheses, estimate, covariance, fit["df"][t_tests.stop :])
 
-    components = _components(effects, scaling, np.where(at_zero, 0, fit["parameters"]), fit["variance"] * sd**2)
+    components = _components(effects, scaling, factor_at(fit["point"]), fit["variance"] * sd**2)
     _add_variances(result, estimates, components)
     deviance = fit["deviance"] + 2 * search.df * np.log(sd) + 2 * np.log(sites.design.scale).sum()
     _add_fit(result, estimates, np.where(converged, -deviance / 2, np.nan), notes[SINGULAR][columns])
@@ -106,12 +105,12 @@ _Components = dict[tuple[str, str, str], Array]
 """Variances, and covariances, by group, term and other term."""
 
 
-def _components(effects: RandomEffects, scaling: Scaling, parameters: Array, residual: Array) -> _Components:
+def _components(effects: RandomEffects, scaling: Scaling, factor: Array, residual: Array) -> _Components:
     found = {}
     if effects.has_site:
-        found["site", "intercept", ""] = residual * (scaling.site * np.sinh(parameters[-1])) ** 2
-    factor = np.einsum("ab,bcm->acm", scaling.whitening, effects.person_factor(parameters))
+        found["site", "intercept", ""] = residual * (scaling.site * factor[-1, -1]) ** 2
     names = [column.name for column in effects.columns]
+    factor = np.einsum("ab,bcm->acm", scaling.whitening, factor[: len(names)])
     for i, j in sorted(zip(*np.nonzero(np.triu(effects.together)), strict=True), key=lambda pair: pair[0] != pair[1]):
         found["person", names[i], names[j] * int(i != j)] = residual * (factor[i] * factor[j]).sum(axis=0)
     return found | {("residual", "", ""): residual}

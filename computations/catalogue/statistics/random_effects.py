@@ -15,6 +15,7 @@ from computations.catalogue.statistics.groups import Groups
 from computations.catalogue.statistics.outcomes import released_columns, released_moments
 from computations.catalogue.statistics.reml import MAX_ITERATIONS, Reduction
 from computations.catalogue.statistics.residuals import Residuals, standardised_residuals
+from computations.catalogue.statistics.variance_space import VarianceSpace
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.design import Column, Levels, design_columns, design_matrix
@@ -29,10 +30,7 @@ MAX_EFFECTS = 4
 
 @dataclass
 class RandomEffects:
-    """The parameters are the entries of a triangular Λ for people, then one for sites.
-
-    Each is an inverse hyperbolic sine: even about zero, so that no bound is needed, and like a logarithm far from it.
-    """
+    """Λ has the effects of a person first, and last that of the site."""
 
     formula: Formula
     levels: Levels
@@ -56,15 +54,9 @@ class RandomEffects:
         block = np.repeat(np.arange(len(self.blocks)), [len(block) for block in self.blocks])
         return np.asarray(block[:, None] == block)
 
-    @property
-    def on_diagonal(self) -> Mask:
-        rows, columns = np.nonzero(np.tril(self.together))
-        return np.array([*(rows == columns), *[True] * self.has_site])
-
-    def person_factor(self, parameters: Array) -> Array:
-        factor = np.zeros((*self.together.shape, *parameters.shape[1:]))
-        factor[np.tril(self.together)] = np.sinh(parameters[: len(parameters) - self.has_site])
-        return factor
+    @cached_property
+    def space(self) -> VarianceSpace:
+        return VarianceSpace([*map(len, self.blocks), *[1] * self.has_site])
 
     def check(self) -> None:
         names = [column.name for column in self.columns]
@@ -125,22 +117,22 @@ def _people(cohort: Cohort, whitening: Array) -> Groups:
 
 @site_step.sum("Sums of squares and products over all people, weighted by trial values of the variances")
 def weighted_products(
-    cohort: Cohort, trial: Array, outcomes: Integers, whitening: Array, site_scale: float
+    cohort: Cohort, factors: Array, outcomes: Integers, whitening: Array, site_scale: float
 ) -> tuple[Array, Array]:
     residuals = cohort.recall("mixed.residuals")
+    effects, rows = _effects(cohort), pooled_design(cohort).rows
     asked = cohort.recall("mixed.asked", 0) + np.bincount(outcomes, minlength=len(residuals[2]))
-    if asked.max() > MAX_ITERATIONS:
+    if asked.max() > MAX_ITERATIONS or factors.shape[2] > stencil(effects.space.dimensions).shape[1]:
         raise Refusal("rounds", f"mixed-effects declares at most {MAX_ITERATIONS} iterations for an outcome")
     cohort.remember("mixed.asked", asked.astype(np.uint8))
-    effects, points, rows = _effects(cohort), stencil(trial), pooled_design(cohort).rows
     people = cohort.cached("mixed.people", lambda: _people(cohort, whitening))
-    log_determinant, taken = people.reduction(effects.person_factor(points), outcomes)
+    log_determinant, taken = people.reduction(factors[: len(whitening), : len(whitening)], outcomes)
     if effects.has_site:
         of_design, of_outcomes = cohort.cached("mixed.sums", lambda: _site_sums(cohort, residuals))
         sums = -taken[0]
         sums[:-1] += np.array([len(cohort), *of_design])[:, None, None]
         sums[-1] += of_outcomes[outcomes]
-        ratio = (site_scale * np.sinh(points[-1])) ** 2
+        ratio = (site_scale * factors[-1, -1]) ** 2
         log_determinant += np.log1p(ratio * sums[0])
         taken += sums[:, None] * (sums * (ratio / (1 + ratio * sums[0])))
     return bounded(log_determinant, 1000.0 * rows), bounded(taken[1:, 1:][np.triu_indices(len(taken) - 1)], 2.0 * rows)
@@ -152,7 +144,7 @@ PERSON_STEPS = (returning, random_products, weighted_products)
 
 @dataclass
 class Scaling:
-    """Random effects are fitted in units in which a parameter of 1 makes a group about as variable as its noise."""
+    """Random effects are fitted in units in which a Λ of 1 makes a group about as variable as its noise."""
 
     site: float
     whitening: Array
@@ -164,8 +156,8 @@ async def prepare(sites: Sites, effects: RandomEffects, residuals: Residuals) ->
         sizes, of_design, of_outcomes = await sites.sum(site_totals, residuals)
         groups = Groups(sizes[:, :, None], of_design[None], of_outcomes[None])
 
-        async def at_centre(trial: Array, outcomes: Integers) -> tuple[Array, Array]:
-            return groups.reduction(site_scale * np.sinh(stencil(trial))[None], outcomes)
+        async def at_centre(factors: Array, outcomes: Integers) -> tuple[Array, Array]:
+            return groups.reduction(site_scale * factors, outcomes)
 
         return at_centre, Scaling(site_scale, np.empty((0, 0)))
 
@@ -177,8 +169,8 @@ async def prepare(sites: Sites, effects: RandomEffects, residuals: Residuals) ->
     except np.linalg.LinAlgError:
         raise BadInput("formula: the random terms of a person are collinear; remove one") from None
 
-    async def at_sites(trial: Array, outcomes: Integers) -> tuple[Array, Array]:
-        log_determinant, triangle = await sites.sum(weighted_products, trial, outcomes, whitening, site_scale)
+    async def at_sites(factors: Array, outcomes: Integers) -> tuple[Array, Array]:
+        log_determinant, triangle = await sites.sum(weighted_products, factors, outcomes, whitening, site_scale)
         size = len(design.columns) + 1
         taken, (i, j) = np.empty((size, size, *log_determinant.shape)), np.triu_indices(size)
         taken[i, j] = taken[j, i] = triangle

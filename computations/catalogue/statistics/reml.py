@@ -12,8 +12,9 @@ import numpy as np
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.statistics.contrasts import Hypotheses
-from computations.catalogue.statistics.differences import SPACING, gradient, hessian
+from computations.catalogue.statistics.differences import SPACING, gradient, hessian, stencil
 from computations.catalogue.statistics.groups import eliminate
+from computations.catalogue.statistics.variance_space import VarianceSpace
 from computations.sites import Sites, State
 
 MAX_ITERATIONS = 60
@@ -21,9 +22,10 @@ MAX_BATCHES = 50
 MAX_ROUNDS = MAX_ITERATIONS * (MAX_BATCHES + 1)
 _FLAT = 1e-4
 """Curvature below this is indistinguishable from none."""
+_LEAST_VARIANCE = 1e-7
 
 Reduction = Callable[[Array, Integers], Awaitable[tuple[Array, Array]]]
-"""From parameters × outcomes and those outcomes' positions, to `Groups.reduction` over their stencil."""
+"""`Groups.reduction`, over all sites."""
 
 
 class Status(IntEnum):
@@ -36,21 +38,24 @@ class Status(IntEnum):
 class Reml:
     """Fits outcomes that are least squares residuals, scaled to a sum of squares of `df`."""
 
-    def __init__(self, sites: Sites, hypotheses: Hypotheses, reduction: Reduction, batch_values: int) -> None:
+    def __init__(
+        self, sites: Sites, hypotheses: Hypotheses, space: VarianceSpace, reduction: Reduction, batch_values: int
+    ) -> None:
+        self._space, self._stencil = space, stencil(space.dimensions)[:, :, None]
         self._sites, self._hypotheses, self._reduction, self._batch_values = sites, hypotheses, reduction, batch_values
         self._terms = len(sites.design.columns)
         self.df = sites.rows - self._terms
         self._plain = np.pad(sites.design.gram, (0, 1))
         self._plain[-1, -1] = self.df
 
-    async def fit(self, start: Array, outcomes: int) -> State:
+    async def fit(self, outcomes: int) -> State:
         """`estimate`, `covariance` and `df` follow the hypotheses, and `df` ends with those of the F tests."""
         hypotheses = self._hypotheses
         sizes = {"estimate": len(hypotheses.weights), "covariance": len(hypotheses.pairs[0])}
         sizes["df"] = len(hypotheses.single) + len(hypotheses.joint)
         state = {name: np.full((size, outcomes), np.nan) for name, size in sizes.items()} | {
-            "parameters": np.repeat(start[:, None], outcomes, axis=1),
-            "step": np.zeros((len(start), outcomes)),
+            "point": self._space.start(outcomes),
+            "step": np.zeros((self._space.dimensions, outcomes)),
             "deviance": np.full(outcomes, np.inf),
             "variance": np.full(outcomes, np.nan),
             "iterations": np.zeros(outcomes, np.int32),
@@ -60,32 +65,32 @@ class Reml:
 
     async def _advance(self, state: State) -> bool:
         count, total = state["step"].shape
-        size = max(self._batch_values // ((count**2 + count + 1) * self._plain.size), math.ceil(total / MAX_BATCHES))
+        size = max(self._batch_values // (self._stencil.shape[1] * self._plain.size), math.ceil(total / MAX_BATCHES))
         searching = np.flatnonzero(state["status"] == Status.SEARCHING)
         self._sites.status = f"{total - len(searching):,} of {total:,} outcomes fitted"
         batch = searching[:size]
-        trial = state["parameters"][:, batch] + state["step"][:, batch]
-        log_determinant, taken = await self._reduction(trial, batch)
+        trial = self._space.move(state["point"][..., batch], state["step"][:, batch])
+        log_determinant, taken = await self._reduction(self._space.factors(trial, self._stencil), batch)
 
         products = self._plain[:, :, None, None] - taken
         with np.errstate(invalid="ignore", divide="ignore"):
             of_design, residual = eliminate(products.copy(), self._terms)
             variance = residual[0, 0] / self.df
             deviance = log_determinant + of_design + self.df * (1 + np.log(2 * np.pi * variance))
-        usable = np.isfinite(deviance).all(axis=0) & (variance[0] > 1e-9)
+        usable = np.isfinite(deviance).all(axis=0) & (variance[0] > _LEAST_VARIANCE)
         deviance[:, ~usable] = 0
         # The less variance the random effects leave, the more digits the subtraction above has lost.
         noise = 1e-15 * self._sites.rows / np.where(usable, variance[0], 1)
         better = usable & (deviance[0] <= state["deviance"][batch] + 1e-9 + 10 * noise)
-        step, inverse, decrement = _newton_step(deviance, count)
-        done = better & (decrement < 1e-12 + 10 * (noise / SPACING) ** 2)
+        step, inverse, decrement = _newton_step(deviance, count, _FLAT + noise[:, None] / SPACING**2)
+        done = better & (decrement < 1e-12 + 3 * noise)
 
-        state["parameters"][:, batch[better]] = trial[:, better]
+        state["point"][..., batch[better]] = trial[..., better]
         state["deviance"][batch[better]] = deviance[0, better]
         state["step"][:, batch] = np.where(better, step, state["step"][:, batch] / 3)
         state["iterations"][batch] += 1
         state["status"][batch[state["iterations"][batch] == MAX_ITERATIONS]] = Status.STALLED
-        state["status"][batch[variance[0] <= 1e-9]] = Status.NO_RESIDUAL
+        state["status"][batch[variance[0] <= _LEAST_VARIANCE]] = Status.NO_RESIDUAL
         if done.any():
             self._conclude(state, batch[done], products[..., done], variance[:, done], inverse[done])
         return not (state["status"] == Status.SEARCHING).any()
@@ -113,16 +118,16 @@ class Reml:
         return np.asarray(1 / (1 / self.df + np.einsum("icm,mij,jcm->cm", slope, inverse, slope)))
 
 
-def _newton_step(deviance: Array, count: int) -> tuple[Array, Array, Array]:
+def _newton_step(deviance: Array, count: int, flat: Array) -> tuple[Array, Array, Array]:
     """A step downhill of at most 1, the inverse Hessian, and the decrease that is left, from points × outcomes."""
     curvature, axes = np.linalg.eigh(hessian(deviance, count))
     slope = np.einsum("mia,im->ma", axes, gradient(deviance, count))
-    size = np.maximum(np.abs(curvature), _FLAT)
+    size = np.maximum(np.abs(curvature), flat)
     # A variance of zero is always a stationary point, so a saddle there has to be left on purpose.
-    saddle: Mask = curvature < -_FLAT
+    saddle: Mask = curvature < -flat
     along = -np.copysign(np.maximum(np.abs(slope) / size, 0.2 * saddle), slope)
     step = np.einsum("mia,ma->im", axes, along)
-    inverse = np.einsum("mia,ma,mja->mij", axes, (curvature > _FLAT) / size, axes)
+    inverse = np.einsum("mia,ma,mja->mij", axes, (curvature > flat) / size, axes)
     decrement = np.where(saddle.any(axis=1), np.inf, (slope**2 / size).sum(axis=1))
     return step / np.maximum(np.abs(step).max(axis=0), 1), inverse, decrement
 

@@ -126,6 +126,18 @@ def test_each_kind_of_trouble_is_noted_on_its_own_outcome(run):
     assert found.table("variances", ["outcome", "group"]).variance["volumes_4", "person"] == 0
 
 
+def test_variances_of_any_size_and_correlation_converge(run):
+    study = example(people=45, outcomes=200, formula="years + (1 | site) + (1 + years | person)")
+    rng, person = np.random.default_rng(0), study.person
+    sd = 10 ** rng.uniform(-1.5, 2, (3, 200)) * (rng.random((3, 200)) < 0.65)
+    level, slope, site = rng.normal(size=(3, 45, 200)) * sd[:, None]
+    study.values["years"] += 60
+    varying = level[person] + slope[person] * (study.values["years"][:, None] - 55) / 10 + site[person % 3]
+    study.values["volumes"] = varying + rng.normal(size=varying.shape)
+    table = run(study, person % 3).table()
+    assert table[["estimate", "se", "df", "p"]].notna().all(axis=None)
+
+
 def test_a_fit_that_runs_out_of_iterations_says_so(run, monkeypatch):
     monkeypatch.setattr(reml, "MAX_ITERATIONS", 2)
     table = run(example()).table()
