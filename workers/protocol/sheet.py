@@ -7,6 +7,8 @@ class StepSheet(Model):
     name: str
     title: str
     variables: tuple[str, ...]
+    settings: tuple[str, ...] = ()
+    """Those that the study sets, each as `name = value`."""
     selection: str = ""
     """Who is kept, if not everybody."""
     privacy: str = ""

@@ -1,10 +1,12 @@
 """The approval sheet, worked out at the site from the study and the computations installed here."""
 
+import json
 from collections.abc import Sequence
 
 from computations.opening import opening_steps
 from computations.private import stated_privacy
 from computations.study import Step, Study
+from computations.variables import Variable
 from workers.protocol.keys import fingerprint
 from workers.protocol.mapping import Supply
 from workers.protocol.messages import Proposal
@@ -26,7 +28,7 @@ def approval_sheet(
         study=study.name,
         dataset=proposal.mapping.dataset,
         mapping={
-            name: _supplied(name, study.variables[name].type, proposal.mapping.supply(name))
+            name: _supplied(name, study.variables[name], proposal.mapping.supply(name))
             for name in study.used_variables()
         },
         peers={member.site: fingerprint(member.identity) for member in plan.roster if member.site != site},
@@ -49,12 +51,14 @@ def budget_words(policy: Policy, ledger: Ledger, run: str, study: Study) -> str:
     return f"The run costs ε = {cost.epsilon:g} and δ = {cost.delta:g}. That leaves ε = {left:g} of {limit:g}."
 
 
-def _supplied(name: str, kind: str, supply: Supply) -> str:
-    words = supply.source if kind in _WIDE else f"column {supply.column or name} of {supply.source}"
+def _supplied(name: str, variable: Variable, supply: Supply) -> str:
+    words = supply.source if variable.type in _WIDE else f"column {supply.column or name} of {supply.source}"
     if supply.levels:
         words += f" ({', '.join(f'{value} is {level}' for value, level in supply.levels.items())})"
     if (factor := supply.multiply_by / supply.divide_by) != 1:
         words += f", times {factor:.6g}"
+    if variable.valid:
+        words += ", only from {:g} to {:g}".format(*variable.valid)
     return words + (f", without {', '.join(supply.missing)}" if supply.missing else "")
 
 
@@ -69,11 +73,13 @@ def _step_sheet(step: Step, study: Study) -> StepSheet:
         f"{name} is {' or '.join(wanted)}" if step.variables[name].levels else f"{name} is {' to '.join(wanted)}"
         for name, wanted in parameters.where.items()
     )
+    settings = parameters.model_dump(mode="json", exclude_unset=True, exclude={"where", "epsilon", "delta"})
     privacy = "Differentially private, with ε = {epsilon:g} and δ = {delta:g}"
     return StepSheet(
         name=step.name,
         title=step.computation.title,
         variables=tuple(parameters.used_variables()),
+        settings=tuple(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()),
         selection=", and ".join(selection),
         privacy=privacy.format(**stated_privacy(parameters)) if parameters.is_private else "",
         totals=described("sum", "count"),

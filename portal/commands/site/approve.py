@@ -99,7 +99,9 @@ def print_sheet(sheet: "Sheet") -> None:
     say("Dataset", sheet.dataset)
     say("Variables", (f"{name}: {words}" for name, words in sheet.mapping.items()))
     for step in sheet.steps:
-        print(printable(f'\nStep "{step.name}": {step.title}, in at most {step.max_rounds:,} rounds after the opening'))
+        print(f'\nStep "{step.name}": {step.title}')
+        say("Settings", step.settings)
+        say("Rounds", f"At most {step.max_rounds:,}, after the opening ones")
         say("Uses", ", ".join(step.variables))
         say("Only people whose", step.selection)
         say("Privacy", step.privacy)

@@ -70,10 +70,11 @@ def test_the_command_line_shows_the_whole_sheet_that_the_portal_gets(centre, sit
     shown = " ".join(site("approve", plan.run[:8])[1].split())
     fit, table = sheet.steps
     assert fit.selection == "sex is female" and "tells sites apart" in fit.per_site[1] and "ε = 4" in table.privacy
+    assert 'formula = "age + site"' in fit.settings
     assert sheet.budget == "The run costs ε = 4 and δ = 1e-06. That leaves ε = 6 of 10."
     said = [sheet.requester, sheet.budget, *sheet.notes, *sheet.peers.values(), *sheet.mapping.values()]
     for step in sheet.steps:
-        said += [step.selection, step.privacy, *step.totals, *step.per_site, *step.kept, *step.notes]
+        said += [*step.settings, step.selection, step.privacy, *step.totals, *step.per_site, *step.kept, *step.notes]
     assert [words for words in said if words not in shown] == []
     assert centre.propose(plan).acceptance is None
     assert site("approve", plan.run[:8], "--yes")[0] == 0
