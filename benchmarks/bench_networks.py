@@ -1,8 +1,7 @@
-"""Group ICA, dFNC and t-SNE on generated data at sites of unequal size, beside pooled tools."""
+"""The network methods on generated data at sites of unequal size, beside pooled tools."""
 
 import json
 import sys
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -10,12 +9,11 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from benchmarks.harness import COMMISSURE, compare, note, peer_python, time_process
+from benchmarks.harness import COMMISSURE, PEERS, compare, note, peer_python, time_process
 from computations.images import write_volume
 from workers.simulator.generated import Example
 from workers.simulator.generated_fmri import Head, Runs, state_correlations, switching_series
 
-PEERS = Path(__file__).with_name("peers")
 SHARES = [9, 6, 5]
 
 
@@ -30,37 +28,42 @@ def simulate(study, repeats=1):
     return timing, json.loads((study.parent / "out/step/result.json").read_text())["rounds"]
 
 
-def ica_study(folder, head, runs, volumes, noise):
+def mask_of(head):
+    return {"mask.nii.gz": lambda path: write_volume(path, head.brain, head.affine)}
+
+
+def ica_study(folder, head, runs, volumes, noise, components):
     class FloatRuns(Runs):
         def __getitem__(self, row):
             return super().__getitem__(row) * np.float32(1.0137)
 
     series = list(np.random.default_rng(0).standard_normal((runs, volumes, head.networks)))
-    step = {"name": "step", "computation": "group-ica", "images": "rest", "components": head.networks}
+    step = {"name": "step", "computation": "group-ica", "images": "rest", "components": components}
     example = Example(
         variables={"rest": {"type": "image"}},
         steps=[step | {"mask": "mask.nii.gz"}],
         values={"rest": FloatRuns(head, series, noise)},
         affine=head.affine,
-        attachments={"mask.nii.gz": lambda path: write_volume(path, head.brain, head.affine)},
+        attachments=mask_of(head),
         policy={"min_cohort": 5},
     )
     return example.write(folder, example.split(SHARES))
 
 
-def group_ica(folder):
-    head = Head((40, 48, 40), networks=20)
-    ours, rounds = simulate(ica_study(folder, head, runs=20, volumes=150, noise=1.5), 3)
-    theirs = time_process([sys.executable, PEERS / "networks_canica.py", folder, 20, folder / "canica.nii.gz"])
+def group_ica(folder, networks, volumes, noise, components, repeats):
+    head = Head((40, 48, 40), networks)
+    ours, rounds = simulate(ica_study(folder, head, 20, volumes, noise, components), repeats)
+    theirs = time_process([sys.executable, PEERS / "networks_canica.py", folder, components, folder / "canica.nii.gz"])
     files = folder / "out/step/maps/components.nii.gz", folder / "canica.nii.gz"
     own, other = (np.median(matched(nib.load(file).get_fdata()[head.brain].T, head.maps)) for file in files)
     agreement = f"median r with the planted maps {own:.3f} against {other:.3f}; {rounds} rounds"
-    compare("Group ICA, 20 runs of 40×48×40×150, 20 components", ours, "nilearn CanICA", theirs, agreement)
+    work = f"Group ICA, 20 runs of 40×48×40×{volumes}, noise {noise}, {components} components for {networks} networks"
+    compare(work, ours, "nilearn CanICA", theirs, agreement)
 
 
 def ica_memory(folder):
     head = Head((30, 36, 30), networks=10)
-    peaks = [simulate(ica_study(folder / str(runs), head, runs, 60, 1))[0].megabytes for runs in (30, 240)]
+    peaks = [simulate(ica_study(folder / str(runs), head, runs, 60, 1, 10))[0].megabytes for runs in (30, 240)]
     note(
         "Group ICA, peak memory of three sites and the centre",
         "{:.0f} MB for 30 runs, {:.0f} MB for 240".format(*peaks),
@@ -113,9 +116,38 @@ def tsne(folder, clusters):
     compare(f"t-SNE, 3,000 × 50 in {clusters} clusters", ours, "openTSNE", theirs, agreement)
 
 
+def kmeans(folder):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(0, 0.4, (8, 100))[rng.integers(8, size=20_000)] + rng.normal(size=(20_000, 100))).round(5)
+    step = {"name": "step", "computation": "kmeans", "features": "x", "clusters": 8, "elbow": 0}
+    example = Example({"x": {"type": "features"}}, [step], {"x": x})
+    ours, rounds = simulate(example.write(folder, example.split(SHARES)), 3)
+    theirs = time_process([sys.executable, PEERS / "networks_sklearn.py", "kmeans", folder, 8, folder / "pooled.npy"])
+    ratio = pd.read_csv(folder / "out/step/fit.csv").inertia[0] / np.load(folder / "pooled.npy")
+    agreement = f"inertia {ratio:.5f} of the peer's; {rounds} rounds"
+    compare("k-means, 20,000 × 100, 8 clusters, 10 restarts", ours, "scikit-learn", theirs, agreement)
+
+
+def sbm(folder):
+    rng, head = np.random.default_rng(0), Head((61, 73, 61), networks=10)
+    rows = (0.5 + 0.05 * rng.normal(size=10) @ head.maps + rng.normal(0, 0.03, head.maps.shape[1]) for _ in range(300))
+    step = {"name": "step", "computation": "sbm", "images": "grey", "components": 10, "mask": "mask.nii.gz"}
+    images = {"grey": [head.image(row.astype(np.float32)) for row in rows]}
+    example = Example({"grey": {"type": "image"}}, [step], images, affine=head.affine, attachments=mask_of(head))
+    ours, rounds = simulate(example.write(folder, example.split(SHARES)))
+    theirs = time_process([sys.executable, PEERS / "networks_sklearn.py", "sbm", folder, 10, folder / "pooled.npy"])
+    found = nib.load(folder / "out/step/maps/components.nii.gz").get_fdata()[head.brain].T
+    own, other = (np.median(matched(maps, head.maps)) for maps in (found, np.load(folder / "pooled.npy")))
+    agreement = f"median r with the planted maps {own:.3f} against {other:.3f}; {rounds} rounds"
+    compare("SBM, 300 maps of 61×73×61, 10 sources", ours, "scikit-learn FastICA, one start", theirs, agreement)
+
+
 def main(folder):
-    group_ica(folder / "ica")
-    ica_memory(folder / "memory")
+    group_ica(folder / "ica", networks=20, volumes=150, noise=1.5, components=20, repeats=3)
     dfnc(folder / "dfnc")
     for clusters in (3, 12):
         tsne(folder / f"tsne-{clusters}", clusters)
+    ica_memory(folder / "memory")
+    group_ica(folder / "noisy", networks=8, volumes=60, noise=4, components=12, repeats=1)
+    kmeans(folder / "kmeans")
+    sbm(folder / "sbm")

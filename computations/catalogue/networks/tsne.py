@@ -80,7 +80,7 @@ def _site_steps(parameters: Tsne) -> list[SiteStep[..., Any]]:
 async def tsne(sites: Sites, parameters: Tsne) -> Result:
     """Draws one map of all sites' subjects. The consortium sees densities, and each site its own subjects."""
     pooled = await pool_columns(sites, parameters.features, parameters.mask)
-    weights: Array = pooled.sd ** (0 if parameters.standardise else 1)
+    weights: Any = np.ones_like(pooled.sd) if parameters.standardise else pooled.sd
     if len(weights) < 2:
         raise BadInput(f"{parameters.features}: a map needs at least 2 columns that vary")
     if len(weights) > components.NARROW and not parameters.reference:

@@ -63,8 +63,18 @@ def _keep(cohort: Cohort, measures: Array, changes: Integers, courses: list[Inte
     cohort.workspace.keep(Result(text, tables, files={"sequences.npy": sequences}))
 
 
+def releasable_measures(differing: Integers, thresholds: Thresholds) -> Mask:
+    """Occupancies add up to 1, so one that is withheld takes the rarest of the others with it."""
+    allowed = releasable(differing, thresholds)
+    occupancies = allowed[: len(allowed) // 2]
+    entered = differing[0, : len(occupancies)]
+    if not occupancies.all():
+        occupancies[np.where(occupancies & (entered > 0), entered, np.inf).argmin()] = False
+    return allowed
+
+
 def _released(cohort: Cohort) -> Array:
-    allowed = releasable(cohort.pooled(state_counts)[0], Thresholds(min_cell=cohort.rules.min_cell))
+    allowed = releasable_measures(cohort.pooled(state_counts)[0], Thresholds(min_cell=cohort.rules.min_cell))
     return np.asarray(cohort.recall("measures")[:, allowed])
 
 
@@ -115,4 +125,4 @@ async def pool_dynamics(sites: Sites, centres: Array) -> Dynamics:
     design_mean, scale = (sites.design.mean, sites.design.scale) if sites.pooled_design else (np.empty(0), np.empty(0))
     products, squares = await sites.sum(measure_products, mean, design_mean, scale)
     moments = Moments(sites.rows, mean, products * scale[:, None], squares)
-    return Dynamics(measure_names(len(centres)), releasable(differing, sites.thresholds), moments, changers)
+    return Dynamics(measure_names(len(centres)), releasable_measures(differing, sites.thresholds), moments, changers)

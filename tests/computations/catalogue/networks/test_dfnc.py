@@ -7,10 +7,11 @@ import pytest
 import statsmodels.api as sm
 
 from benchmarks.peers.networks_dfnc import states_of, windows_of
-from computations.catalogue.networks.states.dynamics import measure
+from computations.catalogue.networks.states.dynamics import measure, releasable_measures
 from computations.catalogue.networks.states.windows import exemplars, taper, window_connectivity
 from computations.errors import BadInput
 from computations.result_files import read_summary
+from computations.sites import Thresholds
 from tests.examples.dfnc import STATES, example
 from tests.examples.network_runs import kept, match, run
 from workers.simulator.simulation import simulate
@@ -45,6 +46,11 @@ def test_measures_of_a_known_sequence():
     values, changes = measure(np.array([0, 0, 0, 1, 1, 0, 1]), states=3, interval=2)
     np.testing.assert_allclose(values, [4 / 7, 3 / 7, 0, 4, 3, 0, 15])
     assert changes.tolist() == [[0, 2, 0], [1, 0, 0], [0, 0, 0]]
+
+
+def test_a_withheld_occupancy_cannot_be_had_from_the_others():
+    differing = np.array([[30, 3, 12, 0] * 2 + [25], [30] * 9, [0] * 9])
+    assert releasable_measures(differing, Thresholds())[:4].tolist() == [True, False, False, True]
 
 
 def test_planted_states_and_group_difference_are_found(tmp_path):
