@@ -47,7 +47,7 @@ def attachment(request: Any, study: Study, name: str) -> StreamingHttpResponse:
 def study_file(request: Any, subject: Study | Run) -> HttpResponse:
     """Download the study as TOML. For a run, this is its frozen copy."""
     document = subject.document if isinstance(subject, Study) else subject.plan.study
-    disposition = content_disposition_header(True, f"{slugify(document['name']) or 'study'}.toml")
+    disposition = content_disposition_header(True, f"{slugify(str(document['name'])) or 'study'}.toml")
     return HttpResponse(drafts.to_toml(document), "application/toml", headers={"Content-Disposition": disposition})
 
 
@@ -84,7 +84,8 @@ def _zipped(files: Mapping[str, Path]) -> Iterator[bytes]:
 
 
 async def _in_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-    while (chunk := await sync_to_async(next, thread_sensitive=False)(chunks, None)) is not None:
+    advance = sync_to_async(lambda: next(chunks, None), thread_sensitive=False)
+    while (chunk := await advance()) is not None:
         yield chunk
 
 

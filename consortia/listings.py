@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 
 from consortia.models import Consortium, Listing, Site
 from workers.protocol.dictionary import DatasetEntry
+from workers.protocol.mapping import SUBJECTS
 
 
 @dataclass
@@ -52,7 +53,7 @@ def held_columns(consortium: Consortium, query: str = "") -> list[HeldColumn]:
     for site in Site.objects.filter(seats__consortium=consortium).order_by("name"):
         for source in (source for dataset in datasets(site) for source in dataset.sources):
             kind = "features" if source.type == "table" else source.type
-            entries = [HeldColumn(source.name, kind)]
+            entries = [HeldColumn(source.name, kind)] * (source.name != SUBJECTS)
             entries += [
                 HeldColumn(c.name, c.type, c.unit, [c.level_labels.get(level, level) for level in c.levels])
                 for c in source.columns

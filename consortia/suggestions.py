@@ -20,7 +20,7 @@ SYNONYMS = [
     {"control", "hc", "cn", "healthy", "healthycontrol"},
 ]
 # Each unit in the smallest of its kind.
-UNITS = [
+UNITS: list[dict[str, float]] = [
     {"years": 365.25, "year": 365.25, "months": 365.25 / 12, "month": 365.25 / 12, "weeks": 7, "days": 1},
     {"mm3": 1, "mm³": 1, "ml": 1000, "cm3": 1000, "cm³": 1000, "l": 1e6},
     {"mm": 1, "cm": 10, "m": 1000},

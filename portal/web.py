@@ -1,5 +1,6 @@
 """The ASGI application that people and integrations reach: pages, the REST API and WebSockets."""
 
+import warnings
 from typing import Any
 
 from channels.routing import ProtocolTypeRouter, URLRouter
@@ -11,6 +12,9 @@ from django.urls import re_path
 
 from consortia import sockets
 from portal.guard import Guard
+
+# Only static files are served from a plain iterator, and they are small.
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 _sockets = SessionMiddlewareStack(URLRouter([*sockets.routes, re_path("", WebsocketDenier.as_asgi())]))
 

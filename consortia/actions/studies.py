@@ -162,9 +162,12 @@ def raise_step(user: User, study: Study, name: str) -> Study:
 @action(access.analyst, "studies", AttachmentFields)
 def attach(user: User, study: Study, file: UploadedFile, name: str) -> Attachment:
     """Upload a file that steps can name. It replaces one of the same name."""
+    name = name or str(file.name)
+    if not name.isprintable() or {"", ".", ".."} & set(name.split("/")):
+        raise BadInput("An attachment's name is a file name, or a path below the study file's folder.")
     content = file.read()
     store().save(attachment_key(digest := sha256(content)), content)
-    attachment, _ = study.attachments.update_or_create(name=name or file.name, defaults={"digest": digest})
+    attachment, _ = study.attachments.update_or_create(name=name, defaults={"digest": digest})
     audit.record(user, f"Attached {attachment.name} to the study {study}", study)
     return attachment
 

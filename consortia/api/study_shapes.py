@@ -84,6 +84,7 @@ class Standing(s.Serializer):
 
 class RunDetail(Run):
     sites = s.SerializerMethodField()
+    status = s.SerializerMethodField()
     document = s.DictField(source="plan.study", help_text="The frozen study.")
     seed = s.IntegerField(source="plan.seed")
 
@@ -93,6 +94,10 @@ class RunDetail(Run):
             *("deadline", "step", "steps_done", "round", "status", "problem_kind", "problem_code", "problem"),
             *("sites", "document", "protocol", "seed"),
         ]
+
+    def get_status(self, run: models.Run) -> str:
+        """The step's own words. They may hold a score, so they are left out where results are limited to admins."""
+        return "" if run.study.consortium.admins_only_results else run.status
 
     @extend_schema_field(Standing(many=True))
     def get_sites(self, run: models.Run) -> object:

@@ -21,6 +21,8 @@ class Control:
     error: str = ""
     rows: int = 3
     placeholder: str = " "
+    folded: bool = False
+    """Shown only under "More settings"."""
 
 
 _KINDS = {
@@ -64,3 +66,4 @@ def refill(controls: Sequence[Control], posted: QueryDict, errors: Mapping[str, 
     for control in controls:
         control.value = posted.getlist(control.name) if control.kind == "choices" else posted.get(control.name, "")
         control.error = errors.get(control.name, "")
+        control.folded &= not control.value

@@ -3,13 +3,16 @@
 import math
 from typing import Any
 
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
+from django.urls import path
 from django.utils.safestring import mark_safe
+from django.views.decorators.cache import cache_control
+from django.views.decorators.http import require_safe
 
 from computations.errors import BadInput
-from computations.report.page import display_cell, render_step
+from computations.report.page import STYLESHEET, display_cell, render_step
 from consortia import access, downloads, paging, reading, results
 from consortia.models import Run
 from consortia.pages.routing import Visit, asked, page, paged, trail
@@ -26,7 +29,7 @@ def sections(run: Run) -> list[str]:
 
     def section(step: str, summary: dict[str, Any]) -> str:
         context = {"run": run, "step": step, "tables": summary["tables"], "volumes": _volumes(summary)}
-        return render_step(results.folder(run) / step, tables=False) + render_to_string("run/explore.html", context)
+        return render_step(results.folder(run) / step, False, render_to_string("run/explore.html", context))
 
     return [mark_safe(section(*pair)) for pair in results.summaries(run).items()]
 
@@ -83,7 +86,7 @@ def maps(request: Visit, run: Run, step: str) -> HttpResponse:
 
 def files(request: Visit, run: Run) -> HttpResponse:
     shown = paging.page_of(list(results.files(run).items()), request.GET, 100)
-    sizes = [(name, path.stat().st_size) for name, path in shown.items]
+    sizes = [(name, file.stat().st_size) for name, file in shown.items]
     return render(request, "run/files.html", {"run": run, "trail": trail(run), "page": shown, "files": sizes})
 
 
@@ -101,8 +104,15 @@ def compare(request: Visit, run: Run, other: Run | None = None) -> HttpResponse:
     return render(request, "run/compare.html", context)
 
 
+@require_safe
+@cache_control(max_age=3600)
+def stylesheet(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(STYLESHEET.read_bytes(), "text/css")
+
+
 R = "runs/<uuid:run>/"
 routes = [
+    path("report.css", stylesheet, name="report-stylesheet"),
     page(R + "tables/<path:name>", "table", table, access.result_reader),
     page(R + "maps/<slug:step>/", "maps", maps, access.result_reader),
     page(R + "files/", "files", files, access.result_reader),

@@ -55,7 +55,7 @@ def trail(*targets: Any) -> list[Any]:
             return [first.consortium, first]
         case Consortium() | Site():
             return [first]
-    return [first.consortium] if hasattr(first, "consortium") else []
+    return [first.consortium] if first and hasattr(first, "consortium") else []
 
 
 def paged(request: HttpRequest, items: Any, parameter: str = "page", size: int = paging.SIZE) -> paging.Page:
@@ -80,7 +80,8 @@ def explained(error: BadInput | ValidationError, controls: Sequence[Control] = (
     """What went wrong: in general, and at each control."""
     if isinstance(error, BadInput):
         return str(error).removeprefix("study: "), {}
-    found = {name: sentences(detail) for name, detail in dict(error.detail).items()}  # type: ignore[arg-type]
+    details: Any = error.detail
+    found = {name: sentences(detail) for name, detail in details.items()}
     shown = {control.name for control in controls}
     return " ".join(f"{name}: {text}" for name, text in found.items() if name not in shown), found
 
@@ -99,7 +100,8 @@ def form_view(
         except (BadInput, ValidationError) as error:
             (problem, errors), status = explained(error, controls), 400
             refill(controls, request.POST, errors)
-    return render(request, template, {"controls": controls, "problem": problem, **context}, status=status)
+    grouped = {"controls": [c for c in controls if not c.folded], "folded": [c for c in controls if c.folded]}
+    return render(request, template, {"problem": problem, **grouped, **context}, status=status)
 
 
 @dataclass(frozen=True)

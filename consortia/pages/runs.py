@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from consortia import access, downloads, readiness, reading
+from consortia import access, downloads, drafts, readiness, reading
 from consortia.actions import discussion, runs
 from consortia.models import Run, Site, Study
 from consortia.pages import results
@@ -33,7 +33,7 @@ def start(request: Visit, study: Study) -> HttpResponse:
     ]
 
     def submit() -> HttpResponse:
-        fields = {"sites": []} | validated(runs.start, request.POST)
+        fields: dict[str, Any] = {"sites": []} | validated(runs.start, request.POST)
         return redirect(
             runs.start(request.user, study, key=request.POST.get("key", "").replace("\0", "")[:64], **fields)
         )
@@ -92,6 +92,7 @@ def approval(request: Visit, run: Run, site: Site) -> HttpResponse:
         "steps": sheet.pop("steps", ()),
         "risks": sheet.pop("risks", ()),
         "sheet": sheet,
+        "frozen": drafts.to_toml(run.plan.study),
         "seat": run.study.consortium.seats.filter(site=site).first(),
         "undecided": undecided,
         "active": run.state in Run.ACTIVE,

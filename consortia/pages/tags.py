@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django import template
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.utils.html import format_html
 from django.utils.safestring import mark_safe
@@ -61,7 +62,7 @@ def state(name: str) -> str:
 
 @register.simple_tag
 def unread(user: User) -> int:
-    return user.notices.filter(read=False)[:99].count()  # type: ignore[attr-defined]
+    return user.notices.filter(read=False)[:99].count()
 
 
 @register.filter
@@ -87,3 +88,8 @@ def marks(states: dict[str, str]) -> str:
 @register.filter
 def sheet_label(name: str) -> str:
     return _SHEET_LABELS.get(name) or words(name)
+
+
+@register.simple_tag
+def sends_mail() -> bool:
+    return bool(settings.SENDS_MAIL)

@@ -55,7 +55,7 @@ TEMPLATES = [
 CSRF_FAILURE_VIEW = "consortia.pages.failures.stale_form"
 USE_I18N = False
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [_portal / "static", ("report", _portal.parent / "computations" / "report")]
+STATICFILES_DIRS = [_portal / "static"]
 WHITENOISE_USE_FINDERS = True
 CHANNEL_LAYERS = {
     "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
@@ -96,6 +96,7 @@ ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Commissure] "
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_PASSKEY_LOGIN_ENABLED = True
 MFA_TOTP_ISSUER = "Commissure"
+MFA_TOTP_TOLERANCE = 1
 MFA_WEBAUTHN_ALLOW_INSECURE_ORIGIN = IS_LOCAL
 SOCIALACCOUNT_ADAPTER = "portal.accounts.adapters.ProviderAccounts"
 if OIDC_URL := os.environ.get("COMMISSURE_OIDC_URL", ""):

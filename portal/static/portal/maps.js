@@ -11,7 +11,7 @@
     isNearestInterpolation: true,
     dragAndDropEnabled: false,
     crosshairColor: [1, 1, 1, 0.4],
-    crosshairWidth: 0.3,
+    crosshairWidth: 0.12,
     multiplanarShowRender: niivue.SHOW_RENDER.NEVER,
     onLocationChange({ mm, values }) {
       const place = [...mm].slice(0, 3).map((value) => value.toFixed(0)).join(", ");
@@ -28,7 +28,8 @@
       Object.assign(map, { colormapType: 0, cal_min: 0, cal_max: limit });
     } else {
       const top = Math.max(largest, limit * 1.001);
-      Object.assign(map, { colormapType: 1, cal_min: limit, cal_max: top, cal_minNeg: -limit, cal_maxNeg: -top });
+      // Type 2 is the one that this NiiVue's shader draws with a hard threshold.
+      Object.assign(map, { colormapType: 2, cal_min: limit, cal_max: top, cal_minNeg: -limit, cal_maxNeg: -top });
     }
     brain.updateGLVolume();
   }
