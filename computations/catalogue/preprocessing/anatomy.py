@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from computations.arrays import Array, Mask
 from computations.catalogue.preprocessing import space
@@ -27,10 +28,12 @@ SIZES = (0.25, 1.6)
 """The least and greatest plausible volume of a brain, as a share of the template's."""
 FINEST = 2.0
 LESIONS = 0.1
+BRAIN_CENTRE = (0, -22, 10)
 
 
 @dataclass(frozen=True)
 class Anatomy:
+    contrast: Contrast
     corrected: Volume
     """The scan without its bias field, with white matter at about 1."""
     tissues: Array
@@ -81,7 +84,7 @@ def model_head(scan: Volume, contrast: Contrast, templates: Path | None, size: f
         warp = demons(fixed, moving, warp, iterations)
     mixture = fit_mixture(known, where, template.at(warp(where)), mixture, 6)
     corrected, tissues, brain = _segment(scan, template, placement.transform, warp, mixture)
-    return Anatomy(corrected, tissues, brain, mixture, template, placement, warp, warp.inverse())
+    return Anatomy(contrast, corrected, tissues, brain, mixture, template, placement, warp, warp.inverse())
 
 
 def _segment(
@@ -126,24 +129,22 @@ def place(scan: Volume, contrast: Contrast, template: Template) -> Alignment:
         raise BadInput("the scan covers too little of a brain. Check the voxel sizes in its header", code="no-brain")
     if best.correlation < MIN_CORRELATION or not SIZES[0] < np.linalg.det(best.transform) < SIZES[1]:
         raise BadInput(
-            f"no brain with {contrast} contrast was found. Check the kind of scan, and the orientation in its header",
+            f"no brain with {contrast} contrast was found. Check the kind of scan, and its voxel sizes and orientation",
             code="no-brain",
         )
     return best
 
 
 def _starts(scan: Volume) -> list[Array]:
-    """Guesses at the brain's centre, from the whole head and from its crown, each at three pitches."""
+    """Guesses at the brain's centre, from the whole head and from its crown, at three pitches and for a small head."""
     head = space.voxel_points(scan, scan.data > scan.data.mean())
     top = np.percentile(head[2], 99.9)
     x, y, _ = head[:, head[2] > top - 100].mean(axis=1)
-    starts = []
-    for centre in (head.mean(axis=1), (x, y, top - 62), (x, y, top - 82)):
-        for pitch in np.radians([0, -20, 20]):
+    starts: list[Array] = []
+    for scale, pitch in ((0.93, 0), (0.93, -20), (0.93, 20), (0.76, 0)):
+        for centre in (head.mean(axis=1), (x, y, top - 67 * scale), (x, y, top - 88 * scale)):
             start = np.eye(4)
-            start[:3, :3] = 0.93 * np.array(
-                [[1, 0, 0], [0, np.cos(pitch), -np.sin(pitch)], [0, np.sin(pitch), np.cos(pitch)]]
-            )
-            start[:3, 3] = centre - start[:3, :3] @ (0, -22, 10)
+            start[:3, :3] = scale * Rotation.from_euler("x", pitch, degrees=True).as_matrix()
+            start[:3, 3] = centre - start[:3, :3] @ BRAIN_CENTRE
             starts.append(start)
     return starts

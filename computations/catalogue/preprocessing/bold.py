@@ -82,13 +82,19 @@ def preprocess_run(settings: Fmri, scan: Scan, references: References, made: Der
     made.image(BOLD, Volume(clean, grid.affine), SkullStripped=True, **timing)
     if wanted:
         contrasts = settings.contrasts or {name: {name: 1.0} for name in events if contrast_label(name)}
-        drifts = time_courses.nuisance_basis(
-            confounds, time_courses.stop_band(length, period, settings.high_pass, None)
-        )
+        drifts = time_courses.stop_band(length, period, settings.high_pass, None)
         times = period * (dropped + np.arange(length) + 0.5)
-        for name, effect, t in first_level.fit_contrasts(values, times, events, drifts, contrasts):
-            made.image(contrast_file(name, "effect"), way.group_map(effect), Contrast=contrasts[name])
-            made.image(contrast_file(name, "t"), way.group_map(t), Contrast=contrasts[name])
+        try:
+            fitted = first_level.fit_contrasts(
+                values, times, events, time_courses.nuisance_basis(confounds, drifts), contrasts
+            )
+            for name, effect, t in fitted:
+                made.image(contrast_file(name, "effect"), way.group_map(effect), Contrast=contrasts[name])
+                made.image(contrast_file(name, "t"), way.group_map(t), Contrast=contrasts[name])
+        except BadInput as problem:
+            if settings.contrasts:
+                raise
+            made.warnings.append(f"No task model was fitted: {problem}.")
 
 
 def _judge_motion(movement: Array, limit: float | None, made: Derivatives) -> Array:

@@ -46,16 +46,21 @@ def find_lesions(flair: Anatomy, way: Normalisation, threshold: float, least_siz
     return np.asarray(kept[labels] & bright)
 
 
-def near_ventricles(lesions: Mask, way: Normalisation, distance: float) -> Mask:
-    """The lesions' voxels within `distance` millimetres of the lateral ventricles (DeCarli et al., 2005)."""
+def lateral_ventricles(way: Normalisation) -> Mask:
     template = way.anatomy.template
-    x, _, z = space.voxel_points(template.grey).reshape(3, *template.grey.data.shape)
+    x, y, z = space.voxel_points(template.grey).reshape(3, *template.grey.data.shape)
     fluid = template.cavity.data - template.grey.data - template.white.data
-    # In the template: deep fluid above the third ventricle and its cisterns, and medial to the Sylvian fissures.
-    expected = (fluid > 0.5) & (template.depth.data > 30) & (np.abs(x) < 34) & (z > 20 - np.abs(x)) & (z < 32)
+    # In the template: deep fluid, medial to the Sylvian fissures, that is not the third ventricle or a cistern.
+    lateral = np.where(y > 3, (z > -4) & (y < 32), (z > 20 - np.abs(x)) & (y > -36 - np.abs(x)))
+    expected = (fluid > 0.5) & (template.depth.data > 30) & (np.abs(x) < 34) & (z < 32) & lateral
     gap = Volume(ndimage.distance_transform_edt(~expected, template.size).astype(np.float32), template.grey.affine)
     wet = way.on_scan(way.anatomy.tissue(FLUID)) > 0.5
-    ventricles = space.filled(wet, space.sample(gap, way.to_standard(space.voxel_points(way.scan, wet))) < 4)
+    return space.filled(wet, space.sample(gap, way.to_standard(space.voxel_points(way.scan, wet))) < 6)
+
+
+def near_ventricles(lesions: Mask, way: Normalisation, distance: float) -> Mask:
+    """The lesions' voxels within `distance` millimetres of the lateral ventricles (DeCarli et al., 2005)."""
+    ventricles = lateral_ventricles(way)
     if not (ventricles.any() and lesions.any()):
         return np.zeros_like(lesions)
     tree = KDTree(space.voxel_points(way.scan, ventricles).T)

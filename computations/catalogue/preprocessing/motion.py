@@ -33,7 +33,8 @@ def realign(volumes: Sequence[Volume]) -> list[Array]:
     # Blurring makes the outermost slices unlike the same tissue further in.
     margin = 2 if min(where.shape) >= 16 else 1
     where &= ndimage.binary_erosion(np.ones_like(where), iterations=margin)
-    points, transforms = space.voxel_points(reference, where), [np.eye(4)]
+    points = space.voxel_points(reference, where)
+    transforms: list[Array] = [np.eye(4)]
     for number, volume in enumerate(volumes[1:], 2):
         found = Movable(space.blurred(volume, BLUR), 3).align(
             points, reference.data[where], transforms[-1], margin=margin

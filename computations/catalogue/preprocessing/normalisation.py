@@ -11,7 +11,6 @@ from computations.catalogue.preprocessing import space
 from computations.catalogue.preprocessing.alignment import Movable
 from computations.catalogue.preprocessing.anatomy import MIN_CORRELATION, Anatomy, Contrast, model_head, place
 from computations.catalogue.preprocessing.template import Template, load_template
-from computations.catalogue.preprocessing.tissues import GREY
 from computations.cohort import Volume
 from computations.errors import BadInput
 
@@ -56,11 +55,18 @@ class Normalisation:
         return space.resliced(volume, self.scan, np.linalg.inv(self.coregistration))
 
     def measures(self) -> dict[str, float]:
-        """The share of the brain that was scanned, and how well its grey matter correlates with the template's."""
-        covered, grey = self.covered, self.normalised(self.anatomy.tissue(GREY), of_anatomy=True)
+        """The share of the brain that was scanned, and how well the template's tissues explain the normalised image.
+
+        The segmentation is not used for this, since its priors make it resemble the template whatever the scan.
+        """
+        covered, image = self.covered, self.normalised(self.anatomy.corrected, of_anatomy=True)
+        # Echo-planar images lose signal near the skull.
+        inner = covered & (self.template.depth.data > 12)
+        priors = self.template.at(space.voxel_points(image, inner))
+        expected = self.anatomy.mixture.means[: len(priors)] @ priors / priors.sum(axis=0)
         return {
             "coverage": float(covered.sum() / (self.template.cavity.data > 0.5).sum()),
-            "template_match": float(np.corrcoef(grey.data[covered], self.template.grey.data[covered])[0, 1]),
+            "template_match": float(np.corrcoef(image.data[inner], expected)[0, 1]),
         }
 
 
@@ -78,7 +84,7 @@ def _coregister(anatomy: Anatomy, scan: Volume, contrast: Contrast, template: Te
     size = max(3.0, float(space.spacing(scan).mean()))
     tissues = [space.coarsened(space.blurred(anatomy.tissue(which), size), 2) for which in range(3)]
     near = space.at_most(
-        20_000, space.blurred(Volume(sum(one.data for one in tissues), tissues[0].affine), 4).data > 0.03
+        20_000, space.blurred(Volume(np.sum([one.data for one in tissues], axis=0), tissues[0].affine), 4).data > 0.03
     )
     points, basis = space.voxel_points(tissues[0], near), np.array([one.data[near] for one in tissues])
 

@@ -1,8 +1,10 @@
 """The site's own account of preprocessing: the BIDS dataset, a table of measures and the quality page."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -57,6 +59,10 @@ def outliers(measures: dict[str, list[float]]) -> dict[str, list[bool]]:
     return flags
 
 
+def _label(measure: str) -> str:
+    return re.sub(r"(?i)\b(csf|fa|snr)\b", lambda word: word[0].upper(), measure.replace("_", " ").capitalize())
+
+
 def write_summary(root: Path, parameters: Preprocessing, outcomes: Sequence[Outcome], site: str = "") -> None:
     """Publish the derivatives under `root`, with qc.tsv and qc.html."""
     place = f"at {site}" if site else f"of {outcomes[0].subject}"
@@ -66,13 +72,13 @@ def write_summary(root: Path, parameters: Preprocessing, outcomes: Sequence[Outc
         name: [one.made.measures.get(name, np.nan) if one.made else np.nan for one in outcomes] for name in names
     }
     unusual = outliers(measures)
-    scans = []
+    scans: list[dict[str, Any]] = []
     for row, one in enumerate(outcomes):
         odd = [name for name in measures if unusual[name][row]]
         notes = [one.detail]
         if one.made:
             derivatives.publish(one.made, root / one.stem)
-            notes = [*one.made.warnings, *(f"Unusual for this site: {name.replace('_', ' ')}." for name in odd)]
+            notes = [*one.made.warnings, *(f"Unusual for this site: {_label(name)}." for name in odd)]
         status = "excluded" if one.reason else "flagged" if notes else "passed"
         picture = derivatives.named(one.stem, derivatives.PICTURE).as_posix()
         scans.append({"outcome": one, "status": status, "notes": notes, "odd": odd, "picture": picture})
@@ -80,7 +86,7 @@ def write_summary(root: Path, parameters: Preprocessing, outcomes: Sequence[Outc
     columns = {
         "subject": [one.subject for one in outcomes],
         "status": [scan["status"] for scan in scans],
-        "notes": [" ".join(scan["notes"]) or "n/a" for scan in scans],  # type: ignore[arg-type]
+        "notes": [" ".join(scan["notes"]) or "n/a" for scan in scans],
     }
     derivatives.write_tsv(root / "qc.tsv", columns | measures)
     derivatives.describe_dataset(root, f"Preprocessed scans {place}", parameters.methods())
@@ -88,6 +94,6 @@ def write_summary(root: Path, parameters: Preprocessing, outcomes: Sequence[Outc
         status: [scan for scan in scans if scan["status"] == status] for status in ("excluded", "flagged", "passed")
     }
     page = _pages.get_template("qc.html").render(
-        groups=groups, parameters=parameters, place=place, site=site, version=VERSION
+        groups=groups, parameters=parameters, place=place, site=site, label=_label, version=VERSION
     )
     (root / "qc.html").write_text(page, encoding="utf-8")

@@ -15,7 +15,9 @@ CUTS = ((0, -12), (1, -18), (2, -8), (2, 16), (2, 40))
 """An axis of the standard space, and a position along it."""
 CENTRE, WIDTH = (0, -18, 8), 200
 AMBER, BLUE = np.array([255, 150, 0]), np.array([70, 190, 255])
-FULL_COVERAGE, GOOD_MATCH = 0.9, 0.6
+FULL_COVERAGE = 0.9
+# Other contrasts show less anatomy than T1, so a low match proves less.
+LEAST_T1_MATCH, GOOD_T1_MATCH, GOOD_MATCH = 0.5, 0.7, 0.35
 
 
 def review(made: Derivatives, way: Normalisation, shown: Volume, marked: Volume, least_coverage: float = 0) -> None:
@@ -26,8 +28,11 @@ def review(made: Derivatives, way: Normalisation, shown: Volume, marked: Volume,
         raise BadInput(f"the scan covers only {coverage:.0%} of the brain", code="no-brain")
     if coverage < FULL_COVERAGE:
         made.warnings.append(f"The scan covers only {coverage:.0%} of the brain.")
-    if not made.measures["template_match"] > GOOD_MATCH:
-        made.warnings.append("The grey matter matches the template poorly.")
+    match, by_t1 = made.measures["template_match"], way.anatomy.contrast == "T1w"
+    if by_t1 and not match > LEAST_T1_MATCH:
+        raise BadInput("the T1 image does not match the template. Check the orientation in its header", code="no-brain")
+    if not match > (GOOD_T1_MATCH if by_t1 else GOOD_MATCH):
+        made.warnings.append("The scan matches the template poorly.")
 
     pixels = int(WIDTH / max(1.1, way.template.size / 3))
     points = np.hstack([_plane(*cut, pixels) for cut in CUTS])

@@ -62,7 +62,7 @@ class Mixture:
         means, deviations = self.classes()
         density = np.exp(-0.5 * np.minimum(((corrected - means) / deviations) ** 2, 50)) / deviations + OUTLIER_DENSITY
         density[:, np.isnan(corrected)] = 1
-        density[:, corrected <= 0] = ~_TISSUES.any(axis=0)[:, None]
+        density[:, corrected <= 0] = (_TISSUES.sum(axis=0) == 0)[:, None]
         density *= weights
         return np.asarray(density / np.maximum(density.sum(axis=0), 1e-30))
 
@@ -72,20 +72,21 @@ class Mixture:
 
     def field(self, grid: Volume) -> Volume:
         """The factor by which the scanner scaled each voxel of a standard grid."""
-        axes = [
+        x, y, z = [
             _unit(grid.affine[:3, 3:] + np.diag(grid.affine)[:3, None] * np.arange(count))[axis]
             for axis, count in enumerate(grid.data.shape)
         ]
         coefficients = np.zeros(_BIAS_TERMS.shape)
         coefficients[_BIAS_TERMS] = self.bias
         # Far from the brain the polynomial is unconstrained.
-        logarithm = np.clip(legendre.leggrid3d(*axes, coefficients), self.bias[0] - 1.5, self.bias[0] + 1.5)
+        logarithm = np.clip(legendre.leggrid3d(x, y, z, coefficients), self.bias[0] - 1.5, self.bias[0] + 1.5)
         return Volume(np.exp(logarithm).astype(np.float32), grid.affine)
 
 
 def fit_mixture(values: Array, points: Array, priors: Array, mixture: Mixture, iterations: int) -> Mixture:
     """Expectation-maximisation over positive intensities at points of the standard space."""
-    basis = legendre.legvander3d(*_unit(points), [BIAS_DEGREE] * 3)[:, _BIAS_TERMS.ravel()]
+    x, y, z = _unit(points)
+    basis = legendre.legvander3d(x, y, z, [BIAS_DEGREE] * 3)[:, _BIAS_TERMS.ravel()]
     weights = _class_weights(priors, mixture.lesions)
     cores = (weights[:PURE] / weights[:PURE].max(axis=1, keepdims=True).clip(1e-6)) ** CORE_POWER
     for _ in range(iterations):

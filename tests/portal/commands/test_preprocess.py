@@ -1,6 +1,7 @@
 import nibabel as nib
 import pytest
 
+from computations.images import write_volume
 from tests.examples import vbm
 from tests.examples.heads import Head
 
@@ -47,3 +48,23 @@ def test_bad_input_is_named(commissure, tmp_path, monkeypatch, words, complaint)
     vbm.write(tmp_path / "head.nii.gz", 0)
     status, _, error = commissure("preprocess", *words, "--out", "out")
     assert (status, complaint in error) == (2, True), error
+
+
+def test_a_dicom_series_gives_the_volumes_of_its_nifti_image(commissure, tmp_path):
+    from tests.workers.site.readers.test_scans import dicom
+
+    head = Head(size=8)
+    data = head.image("T1w").astype("uint16")
+    write_volume(tmp_path / "head.nii.gz", data, head.affine)
+    (tmp_path / "series").mkdir()
+    x, y, z = head.affine[:3, 3]
+    for k, picture in enumerate(data.T):
+        geometry = {"ImagePositionPatient": [-x, -y, z + 8 * k], "ImageOrientationPatient": [-1, 0, 0, 0, -1, 0]}
+        dicom(tmp_path / "series" / f"{k}.dcm", picture.copy(), Modality="MR", PixelSpacing=[8, 8], **geometry)
+    runs = [
+        commissure("preprocess", "vbm", tmp_path / name, "--out", tmp_path / "out", *COARSE)
+        for name in ("head.nii.gz", "series")
+    ]
+    assert [status for status, _, _ in runs] == [0, 0], runs
+    first, second = (float(printed.split()[1]) for _, printed, _ in runs)
+    assert first == pytest.approx(second, rel=0.01)

@@ -69,6 +69,7 @@ def test_a_warp_and_its_inverse_cancel_and_its_jacobian_is_that_of_calculus():
         (lambda head: head.image("b0"), "T1"),
         (lambda head: head.image("FLAIR"), "T1"),
         (lambda head: head.image("T1w")[:, :, :12], "brain"),
+        (lambda head: head.image("T1w")[:, ::-1], "orientation"),
         (lambda head: head.run(3), "a 3-D image"),
     ],
 )
