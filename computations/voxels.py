@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +12,7 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 from nibabel.freesurfer import mghformat
+from numpy.typing import NDArray
 
 from computations.arrays import Array
 from computations.cohort import Volume
@@ -35,6 +37,15 @@ class Header:
     repetition_time: float | None = None
     doubt: str = ""
 
+    def scaled(self, stored: NDArray[Any]) -> NDArray[Any]:
+        if self.scaling is None:
+            return stored.astype(stored.dtype.newbyteorder("="), copy=False)
+        data = np.multiply(stored, self.scaling[0], dtype=float)
+        return np.add(data, self.scaling[1], out=data) if self.scaling[1] else data
+
+    def volume(self, data: NDArray[Any]) -> Volume:
+        return Volume(data, self.affine.copy(), self.repetition_time, doubt=self.doubt)
+
 
 def read_header(path: Path, label: str) -> Header:
     with reading(label, "an image"), _opened(_header_file(path)) as file:
@@ -43,6 +54,13 @@ def read_header(path: Path, label: str) -> Header:
 
 def read_volume(path: Path, label: str, admit: Callable[[Header], object] = id) -> Volume:
     """Read an image with its scaling applied. `label` is how errors name it, and `admit` may refuse its header."""
+    header, data = read_stored(path, label, admit)
+    with reading(label, "an image"):
+        return header.volume(header.scaled(data))
+
+
+def read_stored(path: Path, label: str, admit: Callable[[Header], object]) -> tuple[Header, NDArray[Any]]:
+    """The voxels as they are stored, for a caller who needs only some of them scaled."""
     paired = path.suffix.lower() in (".hdr", ".img")
     stored = path.with_suffix(".img") if paired else path
     with reading(label, "an image"), _opened(stored) as file:
@@ -54,14 +72,7 @@ def read_volume(path: Path, label: str, admit: Callable[[Header], object] = id) 
         if size > room or len(content := file.read(size)) < size:
             raise ValueError(f"it is cut short, since its header claims the shape {header.shape}")
         file.read(2**20 if _is_mgh(path) else 1)  # Reaching the end makes gzip verify its checksum.
-        data = np.frombuffer(content, header.dtype).reshape(header.shape, order="F")
-        if header.scaling:
-            data = np.multiply(data, header.scaling[0], dtype=float)
-            if header.scaling[1]:
-                data += header.scaling[1]
-        elif not header.dtype.isnative:
-            data = data.astype(header.dtype.newbyteorder())
-    return Volume(data, header.affine, header.repetition_time, doubt=header.doubt)
+        return header, np.frombuffer(content, header.dtype).reshape(header.shape, order="F")
 
 
 def _is_mgh(path: Path) -> bool:
@@ -83,15 +94,29 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _header(file: IO[bytes], path: Path, label: str) -> Header:
-    header = _mgh_header(file) if _is_mgh(path) else _nifti_header(file)
+    start = file.read(mghformat.header_dtype.itemsize if _is_mgh(path) else 348)
+    if 540 in _stated_sizes(start):
+        start += file.read(540 - 348)
+    header = _parsed(start, _is_mgh(path))
+    require_within(math.prod(header.shape[:3]), MAX_VOXELS, label, "voxels")
+    require_within(math.prod(header.shape) * header.dtype.itemsize, MAX_BYTES, label, "bytes")
+    return header
+
+
+def _stated_sizes(start: bytes) -> set[int]:
+    return {int.from_bytes(start[:4], "little"), int.from_bytes(start[:4], "big")}
+
+
+@lru_cache(maxsize=64)
+def _parsed(start: bytes, is_mgh: bool) -> Header:
+    """A study's images often share their header, and parsing it keeps the other reading threads waiting."""
+    header = _mgh_header(start) if is_mgh else _nifti_header(start)
     if min(header.shape) < 1 or len(header.shape) > 4 or not 0 <= header.offset <= _MAX_OFFSET:
         raise ValueError(f"its header claims the shape {header.shape}, from byte {header.offset}")
     if header.dtype.kind not in "iuf":
         raise ValueError("its voxels are colours or complex numbers")
     if not np.isfinite(header.affine).all() or not np.linalg.det(header.affine):
         raise ValueError("its header gives no usable voxel size and position")
-    require_within(math.prod(header.shape[:3]), MAX_VOXELS, label, "voxels")
-    require_within(math.prod(header.shape) * header.dtype.itemsize, MAX_BYTES, label, "bytes")
     return header
 
 
@@ -101,13 +126,12 @@ def _shape(dimensions: Any) -> tuple[int, ...]:
     return (*sizes[:3], *(size for size in sizes[3:] if size != 1))
 
 
-def _nifti_header(file: IO[bytes]) -> Header:
-    start = file.read(348)
-    sizes = {int.from_bytes(start[:4], "little"), int.from_bytes(start[:4], "big")}
+def _nifti_header(start: bytes) -> Header:
+    sizes = _stated_sizes(start)
     if 348 in sizes and start[344:346] in (b"n+", b"ni"):
         header: Any = nib.Nifti1Header(start, check=False)
     elif 540 in sizes:
-        header = nib.Nifti2Header(start + file.read(540 - 348), check=False)
+        header = nib.Nifti2Header(start, check=False)
     else:
         raise ValueError("it has no whole NIfTI header")
     if header["pixdim"][0] == 0:
@@ -128,8 +152,7 @@ def _nifti_header(file: IO[bytes]) -> Header:
     return Header(shape, header.get_data_dtype(), offset, affine, scaling, seconds if seconds > 0 else None, doubt)
 
 
-def _mgh_header(file: IO[bytes]) -> Header:
-    start = file.read(mghformat.header_dtype.itemsize)
+def _mgh_header(start: bytes) -> Header:
     if len(start) < mghformat.header_dtype.itemsize or int.from_bytes(start[:4], "big") != 1:
         raise ValueError("it has no whole MGH header")
     header = mghformat.MGHHeader(start, check=False)

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from computations.errors import BadInput
@@ -53,8 +54,13 @@ def describe_dataset(home: Home, name: str) -> DatasetEntry:
 
 
 def _reported(name: str, error: BadInput) -> str:
-    logger.warning("The dataset %s cannot be read: %s", name, error)
+    _log_once(name, str(error))
     return public_sentence(error)
+
+
+@lru_cache(maxsize=32)
+def _log_once(name: str, problem: str) -> None:
+    logger.warning("The dataset %s cannot be read: %s", name, problem)
 
 
 def published_levels(holdings: Holdings, joined: Joined, column: int, policy: Policy, dataset: str) -> tuple[str, ...]:

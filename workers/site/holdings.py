@@ -17,7 +17,6 @@ from workers.site.ids import index_rows, partners
 from workers.site.listing import read_listing
 from workers.site.located import Located, kind_of, locate, locate_shared
 from workers.site.patterns import Finder
-from workers.site.readers.freesurfer import MeasureTable
 from workers.site.readers.plink import FileSet, parts_of
 from workers.site.readers.tables import Table, read_table
 from workers.site.recent_tables import recent
@@ -105,6 +104,8 @@ class Holdings:
         raise BadInput(f"no id in {label} is that of a subject: {examples}", code="no-partner")
 
     def _measures(self, source: Source) -> Joined:
+        from workers.site.readers.freesurfer import MeasureTable
+
         located = self.located(source, several=True)
         present = np.array([one is not None for one in located.files], bool)
         files = [list(located.checked(row).values()) for row in np.flatnonzero(present)]

@@ -65,7 +65,7 @@ class Versions:
 
     def changed(self) -> bool:
         """Whether reading the dataset again might give something else."""
-        files = ((name, state) for name, state in self.seen.items() if os.path.isabs(name))
+        files = ((name, state) for name, state in self.seen.items() if os.sep in name)
         return any(_touched(folder) != time for folder, time in self._folders.items()) or any(
             version(name, deep=name.endswith(os.sep)) != state for name, state in files
         )

@@ -13,6 +13,7 @@ from workers.simulator.generated import Example
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.normal(10, 1, (36, 3, 4, 5))
+DESIGN = np.column_stack([np.ones(36), 20.5 + np.arange(36), np.arange(36) % 2])
 IMAGE = "sub-00020_brain.nii.gz"
 
 
@@ -106,8 +107,7 @@ def test_a_site_on_another_grid_resamples_to_the_named_one_and_says_so(commissur
         padded = np.pad(nib.load(file).get_fdata(), [(1, 2), (0, 0), (0, 0)])
         nib.Nifti1Image(padded, nib.affines.from_matvec(3 * np.eye(3), [-3, 0, 0])).to_filename(file)
     assert any("images at B were resampled" in warning for warning in summary(commissure, path)["warnings"])
-    design = np.column_stack([np.ones(36), 20.5 + np.arange(36), np.arange(36) % 2])
-    expected = np.linalg.lstsq(design, IMAGES.reshape(36, -1))[0][1].reshape(3, 4, 5)
+    expected = np.linalg.lstsq(DESIGN, IMAGES.reshape(36, -1))[0][1].reshape(3, 4, 5)
     np.testing.assert_allclose(nib.load(tmp_path / "out/fit/maps/age_estimate.nii.gz").get_fdata(), expected, atol=1e-9)
 
 
@@ -116,3 +116,15 @@ def test_a_study_of_small_tables_loads_no_heavy_reader(tmp_path):
     heavy = {"pandas", "pyarrow", "nibabel", "pydicom", "PIL", "python_calamine"}
     code = f"import sys; from portal.cli import main; print(main({words}), {heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("0 set()\n")
+
+
+def test_surface_data_is_an_outcome_like_any_image(commissure, tmp_path):
+    replace(path := study(tmp_path), "_brain.nii.gz", "_hemi-?.gii")
+    for row, sides in enumerate(values := IMAGES.reshape(36, 2, 30).astype(np.float32)):
+        images = (nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(side)]) for side in sides)
+        write(
+            tmp_path / "ABC"[row // 12], {f"sub-{row:05d}_hemi-{s}.gii": i for s, i in zip("LR", images, strict=True)}
+        )
+    summary(commissure, path)
+    found = nib.load(tmp_path / "out/fit/maps/age_estimate.dscalar.nii").get_fdata()[0]
+    np.testing.assert_allclose(found, np.linalg.lstsq(DESIGN, values.reshape(36, 60).astype(float))[0][1], atol=1e-9)

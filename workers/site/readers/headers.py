@@ -38,12 +38,20 @@ def is_units(cells: Sequence[str], below: Sequence[str]) -> bool:
     return nameless and not any(map(is_numeral, cells)) and any(map(is_numeral, below))
 
 
+def _once(cell: str, rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first column holds this cell, and could be one of ids, since nothing in it repeats."""
+    firsts = [row[0] for row in rows if row[0]]
+    return bool(cell) and len(set(firsts)) == len(firsts)
+
+
 def count_footers(rows: Sequence[Sequence[str]]) -> int:
     """How many of the last rows are totals or notes. A total must never be taken for a subject."""
-    sentences = any(" " in row[0] for row in rows[:1])
+    numbered = any(map(str.isdigit, rows[0][0])) if rows else False
     for count, cells in enumerate(reversed(rows)):
         first = next(filter(None, cells), "")
-        note = _filled(cells) == 1 < len(rows[0]) and ((" " in first and not sentences) or first.startswith("#"))
-        if not (note or _SUMMARY.fullmatch(cells[0] or first) or first == "\x1a"):
+        is_sentence = (" " in first and " " not in rows[0][0]) or first.startswith("#") or first == "\x1a"
+        # "SD" may be someone's initials, and "average" a level in a first column that is no id.
+        is_total = _SUMMARY.fullmatch(first) and (numbered or (len(first) > 3 and _once(cells[0], rows)))
+        if not (is_total or (is_sentence and _filled(cells) == 1 < len(rows[0]))):
             return count
     return 0

@@ -81,6 +81,11 @@ def test_a_table_reads_the_same_however_it_was_saved(read, way):
     assert_clean(read(SAVED[way]))
 
 
+@pytest.mark.parametrize("firsts", [["AB", "CD", "EF", "SD"], ["low", "high", "low", "average"]])
+def test_a_last_subject_is_not_taken_for_a_total(read, firsts):
+    assert len(read(text(rows=[["a", "b"], *([first, "1"] for first in firsts)]))) == 4
+
+
 def test_a_gzipped_table_reads(read):
     assert_clean(read(gzip.compress(text().encode()), "table.csv.gz"))
 
