@@ -1,30 +1,40 @@
 """The cluster table and family-wise maps of a voxel regression."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from computations.arrays import Array
+from computations.arrays import Array, Integers, Mask
 from computations.catalogue.statistics.estimate_figures import PLOTTED_TERMS, millimetres, rows_of_interest
 from computations.catalogue.statistics.estimates import Estimates
 from computations.catalogue.statistics.random_fields import RandomField
 from computations.catalogue.statistics.smoothness import Smoothness
 from computations.figures import Slices
 from computations.layout import Grid
-from computations.results import Result, Table
+from computations.results import Map, Result, Table
 
-_COLUMNS = ("term", "cluster", "voxels", "volume_mm3", "p_fwe_cluster", "peak_t", "p_fwe_peak", "x", "y", "z")
 SMOOTH_ENOUGH = 3
 """The FWHM in voxels from which a lattice behaves like a continuous field."""
 
 
-def find_clusters(t: Array, height: float) -> tuple[Array, int]:
+def find_clusters(t: Array, height: float) -> Integers:
     """Label the voxels beyond ±height. Those of one sign that share a face or an edge are one cluster."""
     from scipy import ndimage
 
     touching = ndimage.generate_binary_structure(3, 2)
-    (above, count), (below, more) = ndimage.label(t > height, touching), ndimage.label(t < -height, touching)
-    return np.where(below > 0, below + count, above), count + more
+    (above, count), (below, _) = ndimage.label(t > height, touching), ndimage.label(t < -height, touching)
+    return np.where(below > 0, below + count, above)
+
+
+def _ranked_clusters(t: Array, columns: Mask, grid: Grid, height: float) -> tuple[Integers, Integers]:
+    """For each voxel its cluster, numbered from 1 by falling size, and for each cluster its peak."""
+    labels = find_clusters(grid.volume(t, columns), height).ravel(order="F")[columns]
+    inside = np.flatnonzero(labels)
+    inside = inside[np.argsort(-np.abs(t[inside]))]
+    _, first, sizes = np.unique(labels[inside], return_index=True, return_counts=True)
+    order = np.lexsort((first, -sizes))
+    return np.array([0, *np.argsort(order) + 1], np.int32)[labels], inside[first[order]]
 
 
 def add_clusters(
@@ -32,35 +42,27 @@ def add_clusters(
 ) -> None:
     fwhm = smoothness.fwhm
     field = RandomField(grid.volume(estimates.estimable, estimates.columns), fwhm, float(estimates.df))
-    found: list[dict[str, Any]] = []
+    columns: dict[str, list[Any]] = defaultdict(list, term=[])
     for place, row in enumerate(rows_of_interest(estimates)):
         term, t = estimates.terms[row], np.nan_to_num(estimates.statistic[row])
-        volume, count = find_clusters(grid.volume(t, estimates.columns), field.height(forming_p))
-        labels = volume.ravel(order="F")[estimates.columns]
-        sizes = np.bincount(labels, minlength=count + 1)[1:]
+        numbers, peaks = _ranked_clusters(t, estimates.columns, grid, field.height(forming_p))
+        sizes, peak_p = np.bincount(numbers)[1:], field.peak_p(t)
         # Chance clusters are larger where the noise is smoother, so extent is measured in local resels.
-        extents = np.bincount(labels, smoothness.density, count + 1)[1:]
-        cluster_p, peak_p = field.cluster_p(extents, forming_p), field.peak_p(t)
-        inside = np.flatnonzero(labels)
-        inside = inside[np.argsort(-np.abs(t[inside]))]
-        peaks = inside[np.unique(labels[inside], return_index=True)[1]]
-        order = np.lexsort((-np.abs(t[peaks]), -sizes))
-        numbers = np.array([0, *np.argsort(order) + 1], np.int32)[labels]
-        voxel_p = np.array([1, *cluster_p])[labels]
-        sizes, peaks = sizes[order], peaks[order]
-        volumes = sizes * abs(np.linalg.det(grid.affine))
-        values = (np.full(count, term), np.arange(1, count + 1), sizes, volumes, cluster_p[order], t[peaks])
-        values += (peak_p[peaks], *millimetres(grid, np.flatnonzero(estimates.columns)[peaks]).values())  # type: ignore[assignment]
-        found.append(dict(zip(_COLUMNS, values, strict=True)))
-        maps = {"p_fwe": peak_p[None], "p_fwe_cluster": voxel_p[None], "clusters": numbers[None]}
-        result.maps += estimates.maps_of([term], maps)
+        cluster_p = field.cluster_p(np.bincount(numbers, smoothness.density)[1:].astype(float), forming_p)
+        own = {"term": [term] * len(peaks), "cluster": numbers[peaks], "voxels": sizes}
+        own |= {"volume_mm3": sizes * abs(np.linalg.det(grid.affine)), "p_fwe_cluster": cluster_p}
+        own |= {"peak_t": t[peaks], "p_fwe_peak": peak_p[peaks]}
+        for name, values in {**own, **millimetres(grid, np.flatnonzero(estimates.columns)[peaks])}.items():
+            columns[name] += np.asarray(values).tolist()
+        voxel_p = np.array([1, *cluster_p], float)[numbers]
+        result.maps += estimates.maps_of([term], {"p_fwe": peak_p[None], "p_fwe_cluster": voxel_p[None]})
+        result.maps.append(Map(f"{term}_clusters", estimates.layout, numbers, estimates.columns))
         if place < PLOTTED_TERMS and (surviving := int((cluster_p < 0.05).sum())):
             overlay = grid.volume(np.where(voxel_p < 0.05, t, 0), estimates.columns)
-            caption = f"Those with a family-wise p below 0.05: {surviving} of {count}."
+            caption = f"Those with a family-wise p below 0.05: {surviving} of {len(peaks)}."
             result.figures.append(
                 Slices(f"{term}: clusters", grid, overlay, grid.volume(background), "t", caption=caption)
             )
-    columns = {name: [value for one in found for value in one[name].tolist()] for name in _COLUMNS}
     caption = f"Voxels with |t| above {field.height(forming_p):.2f}, largest cluster first. Peaks are in mm."
     millimetre_fwhm = fwhm * grid.voxel_sizes
     overall = {f"fwhm_{axis}_mm": [size] for axis, size in zip("ijk", millimetre_fwhm, strict=True)}

@@ -1,6 +1,6 @@
 """From coefficients and standard errors to estimates.csv or maps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -91,7 +91,7 @@ class Estimates:
             note[columns] = reason
         return note
 
-    def long(self, labels: dict[str, Sequence[str]], numbers: dict[str, Array]) -> dict[str, NDArray[Any]]:
+    def long(self, labels: Mapping[str, Sequence[str]], numbers: dict[str, Array]) -> dict[str, NDArray[Any]]:
         """Table columns with a row for each outcome and label, from arrays of labels × fitted columns."""
         count = len(next(iter(labels.values())))
         return {
@@ -106,7 +106,7 @@ class Estimates:
         numbers = {"estimate": self.estimate, "se": self.se, "statistic": self.statistic, "df": df}
         columns = self.long({"term": self.terms}, numbers | {"p": self.p, "p_fdr": self.p_fdr})
         n = np.repeat(np.broadcast_to(self.n, self.layout.size), len(self.terms))
-        n = n if n.all() else np.where(n > 0, n.astype(object), None)
+        n = n if n.all() else np.array([count or None for count in n.tolist()])
         columns |= {"n": n, "note": columns.pop("note")}
         further = {name: self.spread(values).T.ravel() for name, values in self.further.items()}
         return Table("estimates", "Estimates", columns | further)

@@ -1,8 +1,8 @@
 """What random effects take away from sums of squares and products, for many outcomes at once.
 
-With M = [X y] and V = I + ZΛΛᵀZᵀ, Woodbury's identity gives MᵀV⁻¹M = MᵀM − Σ (ZᵀM)ᵀ K (ZᵀM), summed
-over groups, where K = Λ(I + ΛᵀZᵀZΛ)⁻¹Λᵀ. Small matrices have their rows and columns as the first
-two axes, so that each operation runs along the outcomes.
+Let M = [X y], V = I + ZΛΛᵀZᵀ, and Z = QR within each group. Then MᵀV⁻¹M = MᵀM − Σ (QᵀM)ᵀ K (QᵀM),
+summed over groups, where K = I − (I + RΛΛᵀRᵀ)⁻¹ stays below I however large the variances are. Small
+matrices have their rows and columns as the first two axes, so that each operation runs along the outcomes.
 """
 
 import numpy as np
@@ -22,17 +22,22 @@ def eliminate(matrices: Array, count: int) -> tuple[Array, Array]:
 
 
 class Groups:
-    """The people of one site, or the sites of a run. For each: ZᵀZ, ZᵀX and Zᵀy."""
+    """The people of one site, or the sites of a run. For each: ZᵀZ, ZᵀX and Zᵀy, which is overwritten."""
 
     def __init__(self, gram: Array, design: Array, outcomes: Array) -> None:
         """Shapes are groups × effects × effects, effects × groups × terms, and effects × groups × outcomes."""
-        self._design, self._outcomes = design, outcomes
         effects, _, terms = design.shape
         # Groups with equal ZᵀZ, such as people with equally many visits, share their K.
-        self._patterns, self._pattern, self._repeats = np.unique(
-            gram.reshape(len(gram), -1), axis=0, return_inverse=True, return_counts=True
-        )
-        products = np.zeros((len(self._patterns), terms, terms, effects, effects))
+        patterns, self._pattern, self._repeats = np.unique(gram, axis=0, return_inverse=True, return_counts=True)
+        values, vectors = np.linalg.eigh(patterns)
+        lengths = np.sqrt(np.where(values > 1e-13 * values[:, -1:], values, 0))[:, None]
+        roots, inverses = vectors * lengths, (vectors / np.where(lengths > 0, lengths, np.inf))[self._pattern]
+        self._roots = np.einsum("pca,pdb->abpcd", roots, roots).reshape(effects, effects, len(patterns), -1)
+        self._design = design = np.einsum("gba,bgi->agi", inverses, design, order="C")
+        for group, inverse in enumerate(inverses):
+            outcomes[:, group] = inverse.T @ outcomes[:, group]
+        self._outcomes = outcomes
+        products = np.zeros((len(patterns), terms, terms, effects, effects))
         np.add.at(products, self._pattern, np.einsum("agi,bgj->gijab", design, design))
         self._products = np.moveaxis(products, 0, -1).reshape(terms * terms, -1)
 
@@ -54,12 +59,12 @@ class Groups:
         return log_determinant, taken
 
     def _shrinkage(self, factor: Array) -> tuple[Array, Array]:
-        """K is the negated Schur complement in [[I + ΛᵀZᵀZΛ, Λᵀ], [Λ, 0]]."""
+        """K is the Schur complement in [[I + RΛΛᵀRᵀ, I], [I, I]]."""
         effects, _, outcomes = factor.shape
-        block = np.zeros((2 * effects, 2 * effects, len(self._patterns), outcomes))
-        crossed = np.einsum("cam,dbm->abcdm", factor, factor).reshape(effects, effects, -1, outcomes)
-        block[:effects, :effects] = self._patterns @ crossed + np.eye(effects)[:, :, None, None]
-        block[effects:, :effects] = factor[:, :, None]
-        block[:effects, effects:] = factor.swapaxes(0, 1)[:, :, None]
+        identity = np.eye(effects)[:, :, None, None]
+        block = np.empty((2 * effects, 2 * effects, len(self._repeats), outcomes))
+        covariance = np.einsum("acm,bcm->abm", factor, factor).reshape(-1, outcomes)
+        block[:effects, :effects] = self._roots @ covariance + identity
+        block[effects:, :effects] = block[:effects, effects:] = block[effects:, effects:] = identity
         log_determinant, complement = eliminate(block, effects)
-        return self._repeats @ log_determinant, -complement
+        return self._repeats @ log_determinant, complement

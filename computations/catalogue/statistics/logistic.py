@@ -184,7 +184,12 @@ def _fit_table(sites: Sites, events: int, deviance: float) -> Table:
     counts, terms = np.array([events, sites.rows - events]), len(sites.design.columns)
     null = -2 * xlogy(counts, counts / sites.rows if sites.design.has_intercept else 0.5).sum()
     tested = terms - sites.design.has_intercept
-    fit = {"n": sites.rows, "events": events, "log_likelihood": -deviance / 2, "aic": deviance + 2 * terms}
+    fit: dict[str, Any] = {
+        "n": sites.rows,
+        "events": events,
+        "log_likelihood": -deviance / 2,
+        "aic": deviance + 2 * terms,
+    }
     fit |= {"mcfadden_r_squared": 1 - deviance / null, "p": chdtrc(tested, null - deviance) if tested else None}
     caption = "p is that of the likelihood ratio test against the model without terms."
     return Table("fit", "Fit", {name: [value] for name, value in fit.items()}, caption)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -71,7 +71,10 @@ async def mancova(sites: Sites, parameters: Mancova) -> Result:
     result = _follow_up(sites.design, pooled, scatter, terms)
     tests = scatter.tests(terms)
     names = next(iter(tests.values()), ("wilks", "pillai", "f", "p"))
-    columns = {"term": [*map(term_name, terms)], **{name: [test[name] for test in tests.values()] for name in names}}
+    columns: dict[str, list[Any]] = {
+        "term": [*map(term_name, terms)],
+        **{name: [test[name] for test in tests.values()] for name in names},
+    }
     result.tables.insert(0, Table("multivariate", "Multivariate tests", columns, "f and p are those of Wilks' lambda."))
     if terms:
         bars = Trace("", np.arange(len(terms)), columns["partial_eta_squared"], "bars")
@@ -79,7 +82,7 @@ async def mancova(sites: Sites, parameters: Mancova) -> Result:
         result.figures.insert(0, Plot("Multivariate effect sizes", [bars], "", "Partial η² (Pillai)", ticks))
     selection = ""
     if parameters.backward:
-        steps = {"term": [*map(term_name, dropped)], "p": list(dropped.values())}
+        steps: dict[str, list[Any]] = {"term": [*map(term_name, dropped)], "p": list(dropped.values())}
         result.tables.insert(1, Table("selection", "Dropped terms", steps, "In the order in which they went."))
         selection = f" Terms with p above {parameters.backward:g} were removed by backward selection."
         result.warnings.append("The terms were selected on the same data, so their p values are too small.")

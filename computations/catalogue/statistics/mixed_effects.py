@@ -121,8 +121,10 @@ def _add_variances(result: Result, estimates: Estimates, components: _Components
     labels = dict(zip(("group", "term", "other_term"), zip(*components, strict=True), strict=True))
     if not estimates.layout.names:
         result.maps += estimates.maps_of(["_".join(filter(None, key)) for key in components], {"variance": variance})
-        median = [np.median(row[estimates.estimable]) if estimates.estimable.any() else None for row in variance]
-        result.tables.append(Table("variances", "Variances", labels | {"median_variance": median}, "Over the mask."))
+        median: list[Any] = [
+            np.median(row[estimates.estimable]) if estimates.estimable.any() else None for row in variance
+        ]
+        result.tables.append(Table("variances", "Variances", {**labels, "median_variance": median}, "Over the mask."))
         return
     sd, correlation = np.full((2, *variance.shape), np.nan)
     for row, (group, term, other) in enumerate(components):

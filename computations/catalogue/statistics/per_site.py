@@ -149,7 +149,7 @@ async def add_per_site(sites: Sites, result: Result, pooled: Estimates, chosen: 
     own |= {"n": np.tile(np.repeat(n, len(terms)), pooled.layout.size), "note": own.pop("note")}
     combined = pooled.long({"term": terms}, by_site.meta)
     for table, reason in ((own, "at this site alone"), (combined, "at two sites or more")):
-        empty, hidden = np.isnan(table["estimate"]) & (table["note"] == ""), pooled.spread(withheld) == 1
+        empty, hidden = np.isnan(table["estimate"]) & (table["note"] == ""), pooled.spread(withheld.astype(float)) == 1
         table["note"][empty] = f"not estimable {reason}"
         table["note"][empty & np.repeat(hidden, len(empty) // len(hidden))] = "withheld: too few people at a site"
     result.tables += [Table("meta_analysis", "Meta-analysis", combined), Table("site_estimates", "By site", own)]

@@ -46,8 +46,12 @@ class RandomField:
         df, k = self.df, _ROUGHNESS / (2 * math.pi)
         decay = np.exp((1 - df) / 2 * np.log1p(np.square(t) / df)) / math.sqrt(2 * math.pi)
         gammas = math.exp(math.lgamma((df + 1) / 2) - math.lgamma(df / 2)) / math.sqrt(df / 2)
-        densities = (stdtr(df, np.negative(t)), k**0.5 * decay, k * gammas * t * decay)
-        densities += (k**1.5 * ((df - 1) / df * np.square(t) - 1) * decay,)  # type: ignore[assignment]
+        densities = (
+            stdtr(df, np.negative(t)),
+            k**0.5 * decay,
+            k * gammas * t * decay,
+            k**1.5 * ((df - 1) / df * np.square(t) - 1) * decay,
+        )
         # A mask full of holes has a negative Euler characteristic, which must not lower a p value.
         return np.asarray(2 * sum(max(r, 0) * density for r, density in zip(self.resels, densities, strict=True)))
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from computations.arrays import Array
 from computations.catalogue.privacy import regression as private
 from computations.catalogue.statistics import deletion, outcomes, per_site, residuals
 from computations.catalogue.statistics.clusters import add_clusters
@@ -51,9 +52,10 @@ async def regression(sites: Sites, parameters: Regression) -> Result:
     if parameters.random_field and layout.grid and layout.grid.surfaces:
         raise BadInput("random_field applies to volumes; for surfaces, add p_holm to extra_maps")
     fit: Fit | deletion.SeparateFits
+    background: Array = np.empty(0)
     if parameters.per_outcome:
         fit = await deletion.fit_separately(sites)
-        columns, notes, background = fit.columns, fit.notes, np.empty(0)
+        columns, notes = fit.columns, fit.notes
         rows, design_mean = fit.rows, fit.design_mean
     else:
         pooled = await outcomes.pool_outcomes(sites, parameters)

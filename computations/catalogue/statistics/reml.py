@@ -83,7 +83,8 @@ class Reml:
         noise = 1e-15 * self._sites.rows / np.where(usable, variance[0], 1)
         better = usable & (deviance[0] <= state["deviance"][batch] + 1e-9 + 10 * noise)
         step, inverse, decrement = _newton_step(deviance, count, _FLAT + noise[:, None] / SPACING**2)
-        done = better & (decrement < 1e-12 + 3 * noise)
+        # Along a direction that is flat to within rounding, steps only crawl, and gain nothing that matters.
+        done = better & (decrement < 3 * noise + np.where(state["iterations"][batch] < 25, 1e-12, 1e-6))
 
         state["point"][..., batch[better]] = trial[..., better]
         state["deviance"][batch[better]] = deviance[0, better]

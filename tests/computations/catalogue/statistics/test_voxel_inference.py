@@ -90,7 +90,7 @@ def test_family_wise_error_on_null_fields_stays_within_five_percent():
     r = (covariates / np.linalg.norm(covariates, axis=1, keepdims=True)) @ (noise / np.linalg.norm(noise, axis=0))
     fields = r * np.sqrt((people - 1) / (1 - r**2))
     largest = [
-        np.bincount(find_clusters(t.reshape(SHAPE), field.height(0.001))[0].ravel())[1:].max(initial=0) for t in fields
+        np.bincount(find_clusters(t.reshape(SHAPE), field.height(0.001)).ravel())[1:].max(initial=0) for t in fields
     ]
     for p in (field.peak_p(np.abs(fields).max(axis=1)), field.cluster_p(np.array(largest), 0.001)):
         assert 2 <= (p < 0.05).sum() <= stats.binom.ppf(0.95, tests, 0.05)
