@@ -109,10 +109,6 @@ def main(folder):
             if "method" not in method:
                 style = "dashed" if "alone" in method else "line"
                 traces.append(Trace(method, np.log(EPSILONS), mean, style, mean - margin, mean + margin))
-        excess = [(errors[method] - errors["not private"]).mean(axis=0) for method in ("joint", "stacked")]
-        note(
-            f"{name}: excess error of joint over that of stacked", ", ".join(f"{r:.2f}" for r in excess[0] / excess[1])
-        )
         ticks = [(np.log(epsilon), f"{epsilon:g}") for epsilon in EPSILONS]
         KEPT.mkdir(exist_ok=True)
         (KEPT / f"privacy-{name}.svg").write_text(draw(Plot(name, traces, "ε", "Held-out error (%)", ticks)), "utf-8")

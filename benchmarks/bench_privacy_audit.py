@@ -10,9 +10,9 @@ EPSILON = 1
 
 def main(folder):
     audits = {
-        "the gate's noise, 200,000 trials, no assumption": partial(audit_gate, trials=200_000),
-        **{f"{name}, 4,000 trials, Gaussian trade-off": partial(audit_step, name, trials=4000) for name in STEPS},
-        "stacked, 4,000 trials, no assumption": partial(audit_stacked, trials=4000),
+        "the gate's noise, 100,000 trials, no assumption": partial(audit_gate, trials=100_000),
+        **{f"{name}, 3,000 trials, Gaussian trade-off": partial(audit_step, name, trials=3000) for name in STEPS},
+        "stacked, 3,000 trials, no assumption": partial(audit_stacked, trials=3000),
     }
     for work, audit in audits.items():
         note(

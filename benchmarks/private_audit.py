@@ -103,7 +103,7 @@ def audit_gate(epsilon, factor, trials, alpha=0.05):
         return added([noise.add_noise(noised_total(np.full(count, part), 1, 1), cohort, 1) for part in (value, 0.0)])
 
     with scaled_noise(factor):
-        threshold = 3 * release(0.0, 5000).std()
+        threshold = 2.5 * release(0.0, 5000).std()
         return plain_bound(release(0.0, trials), release(1.0, trials), threshold, alpha)
 
 

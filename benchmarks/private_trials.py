@@ -49,7 +49,7 @@ class HeldCohort:
         return noise.add_noise(value, self, colluders)
 
 
-def private_step(variables, **settings):
+def private_step(variables, /, **settings):
     return parse_study({"name": "trial", "variables": variables, "steps": [{"name": "trial", **settings}]}).steps[0]
 
 

@@ -74,6 +74,8 @@ def visible_per_site(step: Step) -> list[str]:
         names += [*formula.variables(), *(random.group for random in formula.random)]
     if "site" in names:
         visible.append("This site's own counts and sums, since the step tells sites apart")
+    if adapted := getattr(parameters, "adapt_to", None):
+        visible.append(f"The counts and held-out scores of {adapted}, to which the model is adapted")
     return list(dict.fromkeys(visible))
 
 

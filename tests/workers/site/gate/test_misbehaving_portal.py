@@ -244,3 +244,23 @@ def test_a_changed_key_stops_a_run_under_way(centre, rule, change):
     change(centre.homes["A"])
     with refused(rule):
         run.send(run.request())
+
+
+def test_a_run_that_was_never_proposed_gets_nothing(centre):
+    run = unaccepted(centre, centre.plan())
+    with refused("approval", "not been asked"):
+        run.send(run.request())
+
+
+def test_a_site_that_lost_its_run_key_does_not_go_on(centre):
+    run = centre.open()
+    centre.nodes["A"].store.query("DELETE FROM runs")
+    centre.propose(run.plan), centre.approve(run.plan)
+    with refused("approval", "no longer holds the key"):
+        run.send(run.request())
+
+
+def test_no_sum_is_sent_before_its_counts(centre):
+    run = centre.open(TABLE).until("group_counts")
+    with refused("counts"):
+        run.send(run.forged("exact_summaries.group_sums"))
