@@ -23,8 +23,8 @@ __all__ = ["on_grid", "read_image", "read_mask", "read_volume", "turned", "write
 
 
 def read_image(path: Path, label: str) -> Volume:
-    """A volume, or surface data."""
-    return read_surfaces({"image": path}) if is_surface(path) else read_volume(path, label)
+    """A volume, or surface data. An attachment is stored under its digest, so its label tells the side."""
+    return read_surfaces({Path(label).name.lower(): path}) if is_surface(path) else read_volume(path, label)
 
 
 def grid_of(volume: Volume) -> Grid:

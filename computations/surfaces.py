@@ -31,7 +31,7 @@ def is_surface(path: Path) -> bool:
     name = path.name.lower()
     if name.endswith((".mgh", ".mgz")):
         return read_header(path, str(path)).shape[1:3] == (1, 1)
-    return name.endswith((".gii", ".dscalar.nii", ".dtseries.nii"))
+    return name.endswith((".gii", ".dscalar.nii", ".dtseries.nii", ".dlabel.nii"))
 
 
 def read_surfaces(files: Mapping[str, Path]) -> Volume:

@@ -85,8 +85,8 @@ def _columns(holdings: Holdings, source: str, policy: Policy, dataset: str) -> I
     seen = set()
     for joined in holdings.joined(source):
         table = joined.table
-        if any(is_numeral(table.columns[column]) for column in joined.id_columns) or _is_a_record(joined):
-            raise BadInput(f"{table.label} seems to have no header row", code="unreadable-file")
+        if _starts_with_a_record(joined):
+            raise BadInput(f"{table.label} seems to have no header", code="unreadable-file")
         for column in joined.value_columns:
             name = table.columns[column]
             if id_key(name) in ids or plain_key(name) in seen:
@@ -105,21 +105,12 @@ def _columns(holdings: Holdings, source: str, policy: Policy, dataset: str) -> I
             )
 
 
-def _is_a_record(joined: Joined) -> bool:
-    """Whether the first row holds someone's values, which must not be published as the names of columns."""
-    table = joined.table
-    names = [table.columns[column] for column in joined.value_columns]
-    labels = len(names) > 5 and all(map(str.isdecimal, names)) and names == sorted(set(names), key=int)
-    return (
-        not labels
-        and any(map(is_numeral, names))
-        and any(
-            _shape(table.columns[column]) == _shape(cell)
-            for column in joined.id_columns
-            for cell in table.cells(column, 20)
-        )
-    )
-
-
-def _shape(text: str) -> str:
-    return "".join(character for character in text if not character.isdigit())
+def _starts_with_a_record(joined: Joined) -> bool:
+    """Without a header, the first subject's values would be published as the names of columns."""
+    table, columns = joined.table, joined.value_columns[:50]
+    names = [table.columns[column] for column in columns]
+    # An atlas's labels make a header of numbers too, but they rise.
+    if len(names) > 2 and all(map(str.isdecimal, names)) and names == sorted(set(names), key=int):
+        return False
+    values = sum(is_numeral(name) or name in table.cells(c, 100) for c, name in zip(columns, names, strict=True))
+    return values > 1 and 2 * values >= len(names)

@@ -92,7 +92,7 @@ def _tables(folder: Path, files: list[str]) -> dict[str, Table]:
     for name in sorted(names, key=lambda name: (name.count("/"), not _OF_PEOPLE.search(name)))[:200]:
         if alike[re.sub(r"\d+", "", name)] < 5 and namesakes[PurePosixPath(name).name] < 5:
             try:
-                table = read_table(folder / name)
+                (table := read_table(folder / name)).key_column()
             except BadInput:
                 if _OF_PEOPLE.search(PurePosixPath(name).stem):
                     raise
@@ -107,6 +107,8 @@ def _subjects(name: str, table: Table, others: dict[str, Table], paths: list[str
     known = {id_key(cell) for other in others.values() for cell in other.cells(other.key_column())}
     first, choices = table.key_column(), []
     for column in range(first, min(first + 20, len(table.columns))):
+        if column != first and any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in table.cells(column, 20)):
+            continue
         counts = Counter(filter(None, table.text(column)))
         # A word that many rows have in place of an id, such as no_filename.
         fillers = [cell for cell, count in counts.items() if count > 1 and not re.search(r"\d", cell)]

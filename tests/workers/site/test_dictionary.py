@@ -78,7 +78,8 @@ def test_the_dictionary_follows_the_files_and_hides_their_faults(tmp_path):
     assert describe_dataset(home, "d") is first
     (table := tmp_path / "people.tsv").write_text(table.read_text().replace("note", "remark"))
     assert describe_dataset(home, "d").sources[0].columns[2].name == "remark"
-    for content in (table.read_text().replace("Smith02", "Smith01"), table.read_text().split("\n", 2)[2]):
+    headless = table.read_text().split("\n", 2)[2]
+    for content in (table.read_text().replace("Smith02", "Smith01"), headless, headless.replace("Smith01", "Smith")):
         table.write_text(content)
         entry = describe_dataset(home, "d")
         assert entry.problem

@@ -28,6 +28,12 @@ def test_cov19d_numbers_each_class_from_zero(tmp_path):
     assert [scans.path(row).parent.name for row in (0, 1)] == ["ill", "well"]
 
 
+def test_a_table_without_a_header_loses_nobody(tmp_path):
+    assert opened(write(tmp_path, {"people.csv": "sub-01\nsub-02\n"})).subjects == ["sub-01", "sub-02"]
+    with refused('seems to have no header, since it starts with the id "sub-01"'):
+        opened(write(tmp_path, {"people.csv": "sub-01,30\nsub-02,40\n"}))
+
+
 @pytest.fixture
 def bids(tmp_path):
     files = {

@@ -16,6 +16,7 @@ from computations.arrays import Array, Integers, Mask
 from computations.errors import BadInput
 from computations.sidecars import read_json
 from computations.variables import level_key
+from workers.site.readers.headers import is_id
 from workers.site.readers.numerals import (
     ALWAYS_MISSING,
     NO_VALUE,
@@ -108,6 +109,9 @@ class Table:
         """By default the first, but never the row numbers that pandas and R write: rows do not join by position."""
         if name:
             return self.find(name)
+        if is_id(self.columns[0], self.cells(0, 20)):
+            message = f'{self.label} seems to have no header, since it starts with the id "{self.columns[0]}". Add one'
+            raise BadInput(message, code="unreadable-file")
         for column, header in enumerate(self.columns[:-1]):
             if header and header != "Unnamed: 0":
                 return column

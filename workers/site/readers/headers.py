@@ -32,6 +32,12 @@ def find_header(rows: Sequence[Row]) -> int:
     return 0
 
 
+def is_id(name: str, ids: Sequence[str]) -> bool:
+    """Whether what heads a column of ids is one of their kind, so that the table has no header."""
+    shape = re.sub(r"\d+", "0", name)
+    return "0" in shape and any(re.sub(r"\d+", "0", one) == shape for one in ids[:20])
+
+
 def is_units(cells: Sequence[str], below: Sequence[str]) -> bool:
     """Whether a row under the header has neither an id nor a number, as a row of units has."""
     nameless = cells[0] in ("", "-") or cells[0].startswith(("(", "["))

@@ -8,7 +8,7 @@ from computations.damage import reading, require_within
 from workers.site.readers import workbook
 from workers.site.readers.cells import Table
 from workers.site.readers.delimited import MAX_BYTES, Row, find_delimiter, read_text, split_rows, usual_mark
-from workers.site.readers.headers import count_footers, find_header, is_units
+from workers.site.readers.headers import count_footers, find_header, is_id, is_units
 
 __all__ = ["Table", "read_table", "table_of"]
 
@@ -48,6 +48,8 @@ def _read(path: Path, sheet: str | None, decimal: str | None, whole: bool) -> Ta
 def table_of(rows: Sequence[Row], label: str, usual: str, decimal: str | None, whole: bool) -> Table:
     if len(rows) < 2:
         raise ValueError("it has no rows below its header")
+    if all(len(cells) == 1 for _, cells in rows) and is_id(rows[0][1][0], [cells[0] for _, cells in rows[1:]]):
+        rows = [(0, ["subject"]), *rows]  # A bare list of ids.
     top = find_header(rows)
     header = rows[top][1]
     body = [row for row in rows[top + 1 :] if row[1] != header]
