@@ -19,7 +19,7 @@ def receive(site: str, message: Message) -> None:
         case Checked():
             _checked(site, message)
         case Closed():
-            Participant.objects.filter(run=message.run, site__name=site, closing=True).update(closing=False)
+            Participant.objects.filter(run__pk=message.run, site__name=site, closing=True).update(closing=False)
         case Answer() | Failure():
             # The lock keeps two last acceptances from each seeing the other as outstanding.
             run = Run.objects.select_for_update().filter(pk=message.run, state__in=Run.ACTIVE).first()
