@@ -25,7 +25,8 @@ def main(folder):
         mixed(folder / name, name)
     for fwhm in (2, 3.5, 6):
         null_fields(folder / f"null-{fwhm}", f"generated noise of {fwhm} voxels FWHM", smooth_noise(fwhm))
-    null_fields(folder / "grey", "real grey-matter maps", *grey_matter(), steps=20, terms=20)
+    null_fields(folder / "grey", "real grey-matter maps", *grey_matter())
+    null_fields(folder / "lenient", "the same, cluster_p = 0.001", *grey_matter(), steps=10, cluster_p=0.001)
 
 
 def write_mixed_study(folder, name):
@@ -54,7 +55,7 @@ def mixed(folder, name):
 
     random, _, settings, timed = MODELS[name]
     study, frame, y = write_mixed_study(folder, name)
-    ours = time_process([*COMMISSURE, "simulate", study, "--out", folder / "out"], repeats=3)
+    ours = time_process([*COMMISSURE, "simulate", study, "--out", folder / "out"], repeats=1 if name == "slopes" else 3)
     built = smf.mixedlm("y ~ sex + years + age + icv", frame.assign(y=y[:, 0]), **settings)
     with warnings.catch_warnings(action="ignore"):
         part, fits = time_call(
@@ -90,14 +91,16 @@ def grey_matter():
     images = np.stack([read_volume(path, path.name).data for path in paths]).astype(np.float32)
     known = {"age": people.age, "female": people.sex == "F", "control": people.isControl}
     known |= {site: people.site == site for site in "BC"}
-    return images * (images.mean(axis=0) > 0.2), {name: np.array(values, float) for name, values in known.items()}
+    mask = images.mean(axis=0) > 0.2
+    cropped = (images * mask)[:, *ndimage.find_objects(mask * 1)[0]]
+    return cropped, {name: np.array(values, float) for name, values in known.items()}
 
 
-def null_fields(folder, label, images, known=(), steps=40, terms=12):
+def null_fields(folder, label, images, known=(), steps=20, terms=20, **settings):
     """Images regressed on covariates that are noise, beside those `known`. Each such covariate is one family."""
     rng, people, known = np.random.default_rng(1), len(images), dict(known)
     names = np.array([f"x{j}" for j in range(steps * terms)]).reshape(steps, terms)
-    step = {"computation": "regression", "outcomes": "maps", "random_field": True, "extra_maps": ["p_holm"]}
+    step = {"computation": "regression", "outcomes": "maps", "random_field": True, "extra_maps": ["p_holm"]} | settings
     example = Example(
         {str(name): {"type": "number"} for name in (*names.flat, *known)} | {"maps": {"type": "image"}},
         [step | {"name": f"fit{j}", "formula": " + ".join([*own, *known])} for j, own in enumerate(names)],

@@ -14,6 +14,8 @@ from computations.figures import Slices
 from computations.layout import Grid
 from computations.results import Map, Result, Table
 
+CLUSTER_P = 0.0001
+"""Stricter than the customary 0.001, at which the long-range correlation of real images makes false clusters."""
 SMOOTH_ENOUGH = 3
 """The FWHM in voxels from which a lattice behaves like a continuous field."""
 
@@ -47,8 +49,10 @@ def add_clusters(
         term, t = estimates.terms[row], np.nan_to_num(estimates.statistic[row])
         numbers, peaks = _ranked_clusters(t, estimates.columns, grid, field.height(forming_p))
         sizes, peak_p = np.bincount(numbers)[1:], field.peak_p(t)
-        # Chance clusters are larger where the noise is smoother, so extent is measured in local resels.
-        cluster_p = field.cluster_p(np.bincount(numbers, smoothness.density)[1:].astype(float), forming_p)
+        # Chance clusters are larger where the noise is smoother, and count for less there. None counts for more,
+        # since fitting a chance effect roughens the residuals under it.
+        extents = np.minimum(np.bincount(numbers, smoothness.density)[1:], sizes, dtype=float)
+        cluster_p = field.cluster_p(extents, forming_p)
         own = {"term": [term] * len(peaks), "cluster": numbers[peaks], "voxels": sizes}
         own |= {"volume_mm3": sizes * abs(np.linalg.det(grid.affine)), "p_fwe_cluster": cluster_p}
         own |= {"peak_t": t[peaks], "p_fwe_peak": peak_p[peaks]}
@@ -70,9 +74,13 @@ def add_clusters(
     result.tables += [Table("clusters", "Clusters", columns, caption), Table("smoothness", "Smoothness", overall)]
     result.methods += (
         " Family-wise p values for peaks, and for the extent of clusters formed at a two-sided p below "
-        f"{forming_p:g}, came from random field theory, with extents adjusted for local smoothness. The smoothness "
+        f"{forming_p:g}, came from random field theory, with extents discounted in smooth regions. The smoothness "
         f"of the residuals was {' × '.join(f'{size:.1f}' for size in millimetre_fwhm)} mm FWHM."
     )
+    if forming_p > CLUSTER_P:
+        result.warnings.append(
+            f"With cluster_p above {CLUSTER_P:g}, real images give false clusters more often than their p values say."
+        )
     if fwhm[np.array(grid.shape) > 1].min(initial=np.inf) < SMOOTH_ENOUGH:
         result.warnings.append(
             f"The residuals are smooth over fewer than {SMOOTH_ENOUGH} voxels, where random field theory "

@@ -121,9 +121,7 @@ def _add_variances(result: Result, estimates: Estimates, components: _Components
     labels = dict(zip(("group", "term", "other_term"), zip(*components, strict=True), strict=True))
     if not estimates.layout.names:
         result.maps += estimates.maps_of(["_".join(filter(None, key)) for key in components], {"variance": variance})
-        median: list[Any] = [
-            np.median(row[estimates.estimable]) if estimates.estimable.any() else None for row in variance
-        ]
+        median = [np.median(row[estimates.estimable]) if estimates.estimable.any() else None for row in variance]
         result.tables.append(Table("variances", "Variances", {**labels, "median_variance": median}, "Over the mask."))
         return
     sd, correlation = np.full((2, *variance.shape), np.nan)
@@ -140,7 +138,7 @@ def _add_variances(result: Result, estimates: Estimates, components: _Components
 
 def _add_fit(result: Result, estimates: Estimates, log_likelihood: Array, singular: Mask) -> None:
     if estimates.layout.names:
-        fit = {"outcome": estimates.layout.names, "log_likelihood": estimates.spread(log_likelihood)}
-        result.tables.append(Table("fit", "Fit", fit | {"note": estimates.note}, "The restricted log likelihood."))
+        fit: dict[str, Any] = {"outcome": estimates.layout.names, "log_likelihood": estimates.spread(log_likelihood)}
+        result.tables.append(Table("fit", "Fit", {**fit, "note": estimates.note}, "The restricted log likelihood."))
     else:
         result.maps.append(Map("singular", estimates.layout, singular, estimates.columns))

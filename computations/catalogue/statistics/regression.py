@@ -7,14 +7,14 @@ import numpy as np
 from computations.arrays import Array
 from computations.catalogue.privacy import regression as private
 from computations.catalogue.statistics import deletion, outcomes, per_site, residuals
-from computations.catalogue.statistics.clusters import add_clusters
+from computations.catalogue.statistics.clusters import CLUSTER_P, add_clusters
 from computations.catalogue.statistics.effect_sizes import cohens_d
 from computations.catalogue.statistics.estimates import Estimates
 from computations.catalogue.statistics.f_tests import add_f_tests
 from computations.catalogue.statistics.least_squares import Fit, least_squares
 from computations.catalogue.statistics.linear_model import predict, save_linear_model
 from computations.catalogue.statistics.own_fit import own_fit
-from computations.catalogue.statistics.regression_parameters import CLUSTER_P, Regression
+from computations.catalogue.statistics.regression_parameters import Regression
 from computations.catalogue.statistics.smoothness import pool_smoothness, residual_roughness
 from computations.contract import SiteStep, computation
 from computations.errors import BadInput

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from computations.catalogue.privacy.regression import check_private
 from computations.catalogue.statistics import deletion
+from computations.catalogue.statistics.clusters import CLUSTER_P
 from computations.catalogue.statistics.contrasts import Contrasted
 from computations.catalogue.statistics.outcomes import Outcomes
 from computations.catalogue.statistics.per_site import chosen_rows
@@ -15,8 +16,6 @@ from computations.parameters import FormulaText, OneOrMore
 from computations.private import DELTA, Delta, OptionalEpsilon
 from computations.variables import Variable
 
-CLUSTER_P = 0.001
-"""Under a more lenient threshold, random field theory finds false clusters too often."""
 _APART = {
     "ridge": ("robust", "random_field", "per_site", "missing"),
     "robust": ("random_field",),
@@ -36,7 +35,7 @@ class Regression(Contrasted, Outcomes):
     )
     random_field: bool = Field(False, description="Family-wise p values for the peaks and clusters of images.")
     cluster_p: float | None = Field(
-        None, ge=1e-8, le=CLUSTER_P, description=f"Voxels form clusters below this two-sided p; {CLUSTER_P} if absent."
+        None, ge=1e-8, le=0.001, description=f"Voxels form clusters below this two-sided p; {CLUSTER_P} if absent."
     )
     per_site: Annotated[tuple[str, ...], OneOrMore] = Field(
         (), description="Terms or t contrasts of which each site releases its own estimate, for a meta-analysis."

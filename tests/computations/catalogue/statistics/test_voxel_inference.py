@@ -47,13 +47,13 @@ def test_planted_clusters_and_the_smoothness_are_found(run):
         assert (numbers[peak], (numbers == number).sum()) == (number, row.voxels)
         assert_allclose([t[peak], found.map("age_p_fwe")[peak]], [row.peak_t, row.p_fwe_peak])
     assert (numbers[5:9, 5:9, 5:9] == 1).all()
-    assert ((numbers > 0) == (found.map("age_p") < 0.001)).all()
+    assert ((numbers > 0) == (found.map("age_p") < 0.0001)).all()
 
 
 def test_a_cluster_counts_for_less_where_the_noise_is_smoother(run):
     rng = np.random.default_rng(0)
     rough, smooth = (smooth_noise(rng, 48, (16, 16, 16), np.full(3, fwhm)) for fwhm in (2.5, 6))
-    study = example(np.concatenate([rough, smooth], axis=1), random_field=True)
+    study = example(np.concatenate([rough, smooth], axis=1), random_field=True, cluster_p=0.001)
     for start in (6, 22):
         study.values["maps"][:, start : start + 3, 6:9, 6:9] += 0.9 * study.values["age"][:, None, None, None]
     clusters = run(study).table("clusters", ["term"]).loc["age"].iloc[:2].sort_values("x")
