@@ -9,6 +9,7 @@ from tests.examples.ct_classifier import LEVELS, as_pictures, phantom
 from workers.simulator.simulation import simulate
 
 TARGET, KEPT_LABELS = 2, 0.1
+SEEDS = range(5)
 
 
 def detection(folder):
@@ -16,24 +17,37 @@ def detection(folder):
     scans, labels, tested, site = public_slices()
     simulate(SHARED / "chest-ct" / "study.toml", folder / "out")
     metrics = read_summary(folder / "out" / "detect")["metrics"]
-    note("Public CT, three sites", f"macro F1 {metrics['macro_f1']:.3f}, AUC {metrics['auc']:.3f}")
-    note("Public CT, the recipe pooled in plain torch", f"macro F1 {pooled_recipe(scans, labels, tested):.3f}")
+    note("Public CT, the study as it stands", f"macro F1 {metrics['macro_f1']:.3f}, AUC {metrics['auc']:.3f}")
     dealt, alone = np.arange(len(scans)) % 3, []
     for one in range(3):
         found = predictions(folder / f"alone{one}", scans, np.where(tested | (site == one), labels, ""), tested, dealt)
         alone.append(macro_f1(labels, found, tested))
-    note("Public CT, each site alone", f"macro F1 {', '.join(f'{f1:.3f}' for f1 in alone)}; mean {np.mean(alone):.3f}")
+    note("Public CT, each site alone", listed(alone))
 
 
-def pooled_recipe(scans, labels, tested, seeds=5):
-    """The mean over seeds, with torch's own layers, optimiser and shuffling."""
+def seeds(folder):
+    """How much of a difference is the seed's. The pooled and lone fits are in plain torch."""
+    scans, labels, tested, site = public_slices()
+    found = [predictions(folder / f"seed{seed}", scans, labels, tested, site, seed=seed) for seed in SEEDS]
+    note("Public CT by seed, three sites", listed([macro_f1(labels, one, tested) for one in found]))
+    note("Public CT by seed, pooled", listed(plain_recipe(scans, labels, tested, ~tested)))
+    alone = [plain_recipe(scans, labels, tested, ~tested & (site == one)) for one in range(3)]
+    note("Public CT by seed, the mean of the sites alone", listed(np.mean(alone, axis=0)))
+
+
+def listed(scores):
+    return f"macro F1 {', '.join(f'{score:.3f}' for score in scores)}; mean {np.mean(scores):.3f}"
+
+
+def plain_recipe(scans, labels, tested, trained):
+    """The score for each seed, with torch's own layers, optimiser and shuffling."""
     import torch
 
     from computations.catalogue.learning.ct.parameters import SLICE_UNITS, CtClassifier
     from computations.catalogue.learning.ct.slices import lung_slices
     from computations.cohort import Volume
 
-    recipe, train = CtClassifier(scans="ct", label="label"), np.flatnonzero(~tested)
+    recipe, train = CtClassifier(scans="ct", label="label"), np.flatnonzero(trained)
     backbone, plan = recipe.load_backbone(), recipe.schedule
     bags = [torch.tensor(backbone.features(lung_slices(Volume(one.T, np.eye(4)), 24).pictures)) for one in scans]
     mean, square = (torch.stack([(bags[row] ** power).mean(0) for row in train]).mean(0) for power in (1, 2))
@@ -47,7 +61,7 @@ def pooled_recipe(scans, labels, tested, seeds=5):
         hidden = layers[0](torch.cat([bags[row] for row in rows]) * kept).relu().split(lengths)
         return layers[2](layers[3](torch.stack([(layers[1](one).softmax(0) * one).sum(0) for one in hidden])))
 
-    for seed in range(seeds):
+    for seed in SEEDS:
         torch.manual_seed(seed)
         sizes = (len(mean), SLICE_UNITS), (SLICE_UNITS, 1), (SLICE_UNITS, 2)
         layers = torch.nn.ModuleList([*(torch.nn.Linear(*size) for size in sizes), torch.nn.Dropout(recipe.dropout)])
@@ -58,7 +72,7 @@ def pooled_recipe(scans, labels, tested, seeds=5):
                 torch.nn.functional.cross_entropy(logits(layers, batch), truth[batch]).backward()
                 adam.step()
         scores.append(macro_f1(labels, np.array(LEVELS)[logits(layers.eval(), range(len(bags))).argmax(1)], tested))
-    return np.mean(scores)
+    return scores
 
 
 def adaptation(name, folder, scans, labels, tested, site):
@@ -102,4 +116,5 @@ def main(folder):
     with remembered_features():
         generated_adaptation(folder / "generated")
         detection(folder)
+        seeds(folder)
         public_adaptation(folder / "public")

@@ -2,6 +2,7 @@ import argparse
 import csv
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help=f"a {MODEL_FILE}, or the folder of the step that made it")
     parser.add_argument("path", type=Path, help="a table, an image, a scan, or a folder of images or scans")
     parser.add_argument("--table", type=Path, help="further columns, joined on the first")
-    pairs = {"type": _pair, "action": "append", "default": []}
+    pairs: dict[str, Any] = {"type": _pair, "action": "append", "default": []}
     parser.add_argument("--column", metavar="VARIABLE=HEADER", help="where a column has another name", **pairs)
     parser.add_argument("--set", metavar="VARIABLE=VALUE", help="one value for everyone, such as site=A", **pairs)
     parser.add_argument("--missing", metavar="CODE", action="append", default=[], help="a code for a missing value")

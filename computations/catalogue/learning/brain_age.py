@@ -13,7 +13,7 @@ from computations.catalogue.learning.inputs import NetworkInput, flat_weights
 from computations.catalogue.learning.learner import Learner, Shapes, initial_weights, parts_of
 from computations.catalogue.learning.normalisation import Scaling, pool_moments
 from computations.catalogue.learning.perceptron import Inputs, Perceptron, perceptron_shapes
-from computations.catalogue.learning.settings import Schedule
+from computations.catalogue.learning.settings import Schedule, allowed_cpus
 from computations.catalogue.learning.shards import Shards, count_people, make_shards
 from computations.catalogue.learning.training import loss_curves, train, training_steps
 from computations.cohort import Cohort
@@ -60,15 +60,17 @@ class BrainAge(NetworkInput):
             return super().shapes(layout, outputs)
         return perceptron_shapes([math.prod(self.coarse_shape(layout)), outputs])
 
-    def regressor(self, layout: Layout, inputs: Inputs, targets: Array) -> Learner:
+    def regressor(self, layout: Layout, inputs: Inputs, targets: Array, cpus: int | None = None) -> Learner:
         if self.method == "network":
-            return self.network(layout, 1, inputs, targets)
+            return self.network(layout, 1, inputs, targets, cpus)
         return Perceptron(self.shapes(layout), inputs, targets)
 
     def learner(self, cohort: Cohort) -> Learner:
         matrix, scaling = self.matrix(cohort), Scaling.at(cohort)
         ages = scaling[-1:](cohort.number(self.age))
-        return self.regressor(cohort.layout(self.features), lambda rows: scaling[:-1](matrix[rows]), ages)
+        return self.regressor(
+            cohort.layout(self.features), lambda rows: scaling[:-1](matrix[rows]), ages, allowed_cpus(cohort)
+        )
 
 
 def _folds(sites: Sites, shards: Shards, most: int) -> list[Integers]:

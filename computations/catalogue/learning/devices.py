@@ -21,6 +21,11 @@ def has_bfloat16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def limit_threads(cpus: int | None) -> None:
+    if cpus and torch.get_num_threads() > cpus:
+        torch.set_num_threads(cpus)
+
+
 def on_device(array: NDArray[Any], dtype: torch.dtype | None = None) -> torch.Tensor:
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device(), dtype)
 

@@ -38,11 +38,11 @@ def _calibration_trace(label: str, histogram: Counts, min_cell: int) -> Trace:
 
 def withheld(sizes: Integers, thresholds: Thresholds) -> Mask:
     """Of groups × cells, the groups with a small cell, and as many more as hide those from subtraction."""
-    hidden = thresholds.too_few(sizes).any(axis=1)
+    hidden = np.asarray(thresholds.too_few(sizes).any(axis=1))
     for group in np.argsort(sizes.sum(axis=1), kind="stable"):
         if sizes[group].any() and thresholds.too_few(sizes[hidden].sum(axis=0)).any():
             hidden[group] = True
-    return np.asarray(hidden)
+    return hidden
 
 
 def _group_rows(variable: str, groups: Groups, thresholds: Thresholds) -> list[dict[str, Any]]:

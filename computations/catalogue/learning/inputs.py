@@ -104,14 +104,18 @@ class NetworkInput(WideInput):
                 break
         return shapes | {"dense.weight": (outputs, channels * math.prod(grid)), "dense.bias": (outputs,)}
 
-    def network(self, layout: Layout, outputs: int, inputs: Inputs, targets: NDArray[Any]) -> Network:
+    def network(
+        self, layout: Layout, outputs: int, inputs: Inputs, targets: NDArray[Any], cpus: int | None = None
+    ) -> Network:
         shapes = self.shapes(layout, outputs)
         if not self.is_convolutional(layout):
             return Perceptron(shapes, inputs, targets, self.dropout)
         try:
             from computations.catalogue.learning.convolutional import Convolutional
+            from computations.catalogue.learning.devices import limit_threads
         except ModuleNotFoundError:
             raise BadInput('a network on images needs: pip install "commissure[learning]"', shareable=True) from None
+        limit_threads(cpus)
         return Convolutional(shapes, inputs, targets, self.dropout, self.coarse_shape(layout))
 
     def architecture(self, layout: Layout) -> str:

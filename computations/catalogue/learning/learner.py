@@ -32,7 +32,7 @@ def parts_of(vector: V, shapes: Shapes) -> dict[str, V]:
 
 def initial_weights(shapes: Shapes, rng: np.random.Generator) -> Array:
     """Matrices are uniform within 1/√inputs, gains and spreads are one, and all else is zero."""
-    weights = np.zeros(size_of(shapes), np.float32 if size_of(shapes) >= LARGE else np.float64)
+    weights: Array = np.zeros(size_of(shapes), np.float32 if size_of(shapes) >= LARGE else np.float64)
     for name, part in parts_of(weights, shapes).items():
         if name.endswith(".weight"):
             part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(part[0].size)

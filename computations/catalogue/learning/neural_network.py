@@ -17,14 +17,14 @@ from computations.catalogue.learning.evaluation import (
     require_classes,
 )
 from computations.catalogue.learning.inputs import NetworkInput, flat_weights
-from computations.catalogue.learning.learner import Network, initial_weights, parts_of, size_of
+from computations.catalogue.learning.learner import Network, initial_weights, parts_of
 from computations.catalogue.learning.normalisation import Scaling, pool_moments
 from computations.catalogue.learning.private_training import (
     evaluate_privately,
     scale_privately,
     train_privately,
 )
-from computations.catalogue.learning.settings import Schedule
+from computations.catalogue.learning.settings import Schedule, allowed_cpus
 from computations.catalogue.learning.shards import make_shards, role_names
 from computations.catalogue.learning.training import loss_curves, train, training_steps
 from computations.cohort import Cohort
@@ -58,8 +58,11 @@ class NeuralNetwork(Classifier, NetworkInput):
             if self.trains_locally:
                 raise BadInput('strategy: with epsilon, only "gradients" is private')
 
-    def clipped(self, inputs: Array, variable: Variable) -> Array:
-        return np.clip(inputs, *variable.bounds) if self.is_private and variable.bounds else inputs
+    def scaled(self, inputs: Array, variable: Variable, scaling: Scaling) -> Array:
+        """A private step's inputs stay small whatever scaling the centre sends, so that nobody's can overflow."""
+        if not (self.is_private and variable.bounds):
+            return scaling(inputs)
+        return np.asarray(np.clip(np.nan_to_num(scaling(np.clip(inputs, *variable.bounds))), -100, 100))
 
     def learner(self, cohort: Cohort) -> Network:
         if not self.is_private:
@@ -69,8 +72,9 @@ class NeuralNetwork(Classifier, NetworkInput):
         return self.network(
             cohort.layout(self.features),
             len(variables[self.label].levels),
-            lambda rows: scaling(self.clipped(matrix[rows], variables[self.features])),
+            lambda rows: self.scaled(matrix[rows], variables[self.features], scaling),
             cohort.category(self.label),
+            allowed_cpus(cohort),
         )
 
 
@@ -84,7 +88,7 @@ def _predictions(subjects: Sequence[str], probabilities: Array, levels: Sequence
 def keep_predictions(cohort: Cohort, weights: Array) -> None:
     parameters = cohort.parameters
     network = parameters.learner(cohort)
-    weights = np.reshape(weights, size_of(network.shapes))
+    weights = private_training.tamed(weights, network.shapes) if parameters.is_private else weights
     if len(cohort):
         probabilities = network.outputs(weights, np.arange(len(cohort)))
         levels = cohort.variables[parameters.label].levels
@@ -148,8 +152,9 @@ async def neural_network(sites: Sites, parameters: NeuralNetwork) -> Result:
 
 def predict(model: SavedModel, new: NewData) -> Result:
     parameters, levels = NeuralNetwork.parse(model.settings["parameters"], "the model"), model.settings["levels"]
-    name, scaling = parameters.features, Scaling.saved_in(model)
-    inputs = parameters.clipped(parameters.coarsened(new.matrix(name), model.layouts[name]), model.variables[name])
-    network = parameters.network(model.layouts[name], len(levels), lambda rows: scaling(inputs[rows]), np.empty(0))
+    name, layout = parameters.features, model.layouts[parameters.features]
+    coarse = parameters.coarsened(new.matrix(name), layout)
+    inputs = parameters.scaled(coarse, model.variables[name], Scaling.saved_in(model))
+    network = parameters.network(layout, len(levels), inputs.__getitem__, np.empty(0))
     probabilities = network.outputs(flat_weights(model.arrays, network.shapes), np.arange(len(new)))
     return Result(tables=[_predictions(new.subjects, probabilities, levels)])

@@ -1,6 +1,5 @@
 """Means and spreads of the inputs, pooled over the people who train."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,8 @@ from computations.contract import site_step
 from computations.errors import BadInput
 from computations.saved_model import SavedModel
 from computations.sites import Sites
+
+_BLOCK = 2**21
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,13 @@ class Scaling:
         return self
 
 
-def moment_sums(observations: Sequence[Array] | Array, rows: Integers) -> Array:
+def moment_sums(observations: Array, rows: Integers) -> Array:
     """3 × columns: the number of rows, and the sums of each row's mean and mean square."""
-    sums = np.zeros((3, max(one.shape[1] for one in observations)))
-    for row in rows:
-        vectors = observations[row].astype(float)
-        sums[0] += 1
-        sums[1] += vectors.mean(axis=0)
-        sums[2] += (vectors**2).mean(axis=0)
+    sums = np.zeros((3, observations.shape[2]))
+    for part in np.array_split(rows, 1 + len(rows) * observations.shape[2] // _BLOCK):
+        vectors = observations[part].astype(float, copy=False)
+        sums[0] += len(part)
+        sums[1:] += np.array([vectors.sum(axis=(0, 1)), np.einsum("ijk,ijk->k", vectors, vectors)]) / vectors.shape[1]
     return sums
 
 
@@ -68,25 +68,22 @@ def mean_and_variance(sums: Array) -> tuple[Array, Array]:
     return mean, np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0)
 
 
-def _grouped(cohort: Cohort, groups: Sequence[Integers]) -> list[Integers]:
-    """The rows of each group of shards. Unlabelled people join the first, unless they are too few."""
-    rows = [members(cohort, group) for group in groups]
-    if not cohort.rules.too_few(np.array(own_shards(cohort)[0].unlabelled)):
+def _grouped(cohort: Cohort) -> list[Integers]:
+    """The rows of each group of shards. Unlabelled people may join the first, unless they are too few."""
+    rows = [members(cohort, group) for group in cohort.recall("moment_groups")]
+    if cohort.recall("with_unlabelled") and not cohort.rules.too_few(np.array(own_shards(cohort)[0].unlabelled)):
         rows[0] = np.union1d(rows[0], np.flatnonzero(roles(cohort) == Role.UNLABELLED))
     return rows
 
 
 @site_step.count("For how many of the people who train each input is not zero")
-def count_nonzero(cohort: Cohort, groups: list[Integers]) -> Integers:
+def count_nonzero(cohort: Cohort, groups: list[Integers], with_unlabelled: bool) -> Integers:
+    cohort.remember("with_unlabelled", with_unlabelled)
     cohort.remember("moment_groups", groups)
     cohort.rules.require_update(int(own_shards(cohort)[0].people.sum()))
     observations = cohort.parameters.observations(cohort)
-    counts = np.zeros((len(groups), max(one.shape[1] for one in observations)), int)
-    for count, rows in zip(counts, _grouped(cohort, groups), strict=True):
-        order = rows[np.argsort(cohort.person[rows], kind="stable")]
-        for visits in np.split(order, np.flatnonzero(np.diff(cohort.person[order])) + 1) if len(rows) else ():
-            count += np.any([observations[row].any(axis=0) for row in visits], axis=0)
-    return counts
+    nonzero, rows = observations.any(axis=1), np.arange(len(cohort))
+    return np.array([cohort.people(nonzero & np.isin(rows, group)[:, None]) for group in _grouped(cohort)])
 
 
 def releasable(cohort: Cohort) -> Mask:
@@ -97,7 +94,7 @@ def releasable(cohort: Cohort) -> Mask:
 @site_step.sum("The sum and the sum of squares of each input over the people who train")
 def input_moments(cohort: Cohort) -> Array:
     observations = cohort.parameters.observations(cohort)
-    groups = _grouped(cohort, cohort.recall("moment_groups"))
+    groups = _grouped(cohort)
     sums = np.stack([moment_sums(observations, rows) for rows in groups]) * releasable(cohort)
     cohort.remember("own_moments", sums)
     return sums
@@ -112,7 +109,7 @@ def adopt_scaling(cohort: Cohort, mean: Array, gain: Array) -> None:
 SITE_STEPS = (count_nonzero, input_moments, adopt_scaling)
 
 
-async def pool_moments(sites: Sites, groups: list[Integers]) -> Array:
+async def pool_moments(sites: Sites, groups: list[Integers], with_unlabelled: bool = False) -> Array:
     """Groups × `moment_sums`, with zeros for the columns that the cell rule withholds."""
-    await sites.sum(count_nonzero, groups)
+    await sites.sum(count_nonzero, groups, with_unlabelled)
     return await sites.sum(input_moments)

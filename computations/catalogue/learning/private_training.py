@@ -24,17 +24,22 @@ from computations.results import Result
 from computations.sites import Sites, State
 from computations.values import noised_total
 
+_LARGEST_WEIGHT = 100.0
 _BINS, _REACH = 8, 2.0
 """Few bins, since each gets noise."""
+
+
+def tamed(weights: Array, shapes: Shapes) -> Array:
+    """Whether a step fails must depend on nobody, so weights that would misfit or overflow are dealt with first."""
+    return np.asarray(np.clip(np.nan_to_num(np.reshape(weights, size_of(shapes))), -_LARGEST_WEIGHT, _LARGEST_WEIGHT))
 
 
 @site_step.sum("The sum of each person's clipped gradient, with noise")
 def noisy_gradient(cohort: Cohort, weights: Array, share: float) -> Array:
     parameters, rows = cohort.parameters, np.flatnonzero(~held_out(cohort))
     network = parameters.learner(cohort)
-    # Whether the step fails must not depend on the number of rows, so shapes are forced first.
-    weights = np.reshape(weights, size_of(network.shapes))
-    total = network.clipped_gradient(weights, rows, parameters.clip, visit_weights(cohort)[rows])
+    shares = visit_weights(cohort)[rows]
+    total = network.clipped_gradient(tamed(weights, network.shapes), rows, parameters.clip, shares)
     return noised_total(total, parameters.clip, share, "training")
 
 
@@ -58,7 +63,7 @@ async def train_privately(
 @site_step.sum("How many held-out people have each label and score, with noise", once=True)
 def noisy_scores(cohort: Cohort, weights: Array) -> dict[str, Array]:
     """With two classes a person is in one cell. With more, in one of each class's histogram and of the confusion."""
-    weights = np.reshape(weights, size_of(cohort.parameters.learner(cohort).shapes))
+    weights = tamed(weights, cohort.parameters.learner(cohort).shapes)
     probabilities, rows = scored_people(cohort, weights, np.flatnonzero(held_out(cohort)))
     labels, classes = cohort.category(cohort.parameters.label)[rows], probabilities.shape[1]
     scored = range(classes == 2, classes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from computations.arrays import Array, Integers
+from computations.arrays import Array, Integers, Mask
 from computations.catalogue.learning import normalisation
 from computations.catalogue.learning.inputs import WideInput, flat_weights, require_size
 from computations.catalogue.learning.learner import Noise, Shapes, initial_weights, parts_of
@@ -25,10 +25,6 @@ from computations.saved_model import NewData, SavedModel
 from computations.sites import Sites
 from computations.variables import Variable
 
-NOT_PRIVATE = (
-    "This step is not differentially private. A private step that uses its output protects only what that step "
-    "releases, and the pipeline as a whole is not differentially private."
-)
 _REFERENCE_INPUTS = 300
 
 
@@ -53,7 +49,7 @@ class Machine:
         parts = parts_of(weights, self.shapes)
         return np.asarray((1 + np.tanh((visible @ parts["hidden.weight"].T + parts["hidden.bias"]) / 2)) / 2)
 
-    def _reconstruction(self, weights: Array, hidden: Array) -> Array:
+    def _reconstruction(self, weights: Array, hidden: Array | Mask) -> Array:
         parts = parts_of(weights, self.shapes)
         return np.asarray(hidden.astype(weights.dtype) @ parts["hidden.weight"] + parts["visible.bias"])
 
@@ -142,7 +138,6 @@ async def rbm(sites: Sites, parameters: Rbm) -> Result:
         f"with {parameters.schedule}.",
         figures=[loss_curves(sites, "Mean squared error of reconstruction")],
         metrics={"training_error": sites.curves["training loss"][trained.epochs - 1]},
-        warnings=[NOT_PRIVATE] if parameters.output else [],
     )
     arrays, settings = (
         parts_of(trained.weights, shapes) | scaling.arrays,

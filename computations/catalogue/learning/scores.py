@@ -90,7 +90,7 @@ def roc_trace(label: str, histogram: Counts, min_cell: int) -> Trace:
 
 def confusion_table(confusion: Integers, levels: Sequence[str], thresholds: Thresholds) -> Table:
     """A row with a small cell is withheld whole, or subtraction would give that cell back."""
-    hidden = thresholds.too_few(confusion).any(axis=1)
+    hidden = np.asarray(thresholds.too_few(confusion).any(axis=1))
     columns = {
         f"predicted {level}": [None if hide else int(count) for count, hide in zip(column, hidden, strict=True)]
         for level, column in zip(levels, confusion.T, strict=True)

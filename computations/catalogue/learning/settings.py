@@ -1,6 +1,6 @@
 """The parameters that every trained model shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -16,8 +16,7 @@ from computations.sites import Sites, Thresholds
 from computations.variables import Variable
 
 Strategy = Literal["gradients", "fedavg", "fedprox"]
-MAX_BATCHES = 256
-"""Released batches in an epoch. A large cohort gets larger batches."""
+_MOST_BATCHES = 256
 _SMALLEST_RELEASED_BATCH = Thresholds().min_update
 _DEFAULT = "Each method has its own default."
 
@@ -32,10 +31,12 @@ class Schedule:
     strategy: Strategy = "gradients"
     local_epochs: int = 1
     proximal: float = 0
+    most_batches: int = 12
+    """Released in an epoch. Each is a round, so a large cohort gets larger batches instead of more."""
 
     @property
     def max_rounds(self) -> int:
-        return self.epochs * (1 + (MAX_BATCHES if self.strategy == "gradients" else 1))
+        return self.epochs * (1 + (self.most_batches if self.strategy == "gradients" else 1))
 
     def __str__(self) -> str:
         optimiser = f"Adam (learning rate {self.learning_rate:g}, L2 penalty {self.weight_decay:g})"
@@ -46,6 +47,10 @@ class Schedule:
             f"{optimiser} on local batches of {self.batch}, with the sites' weights securely averaged by {average} "
             f"after every {f'{self.local_epochs} epochs' if self.local_epochs > 1 else 'epoch'}"
         )
+
+
+def allowed_cpus(cohort: Cohort) -> int | None:
+    return cohort.cached("cpus", lambda: cohort.workspace.resources.cpus)
 
 
 class Training(Parameters):
@@ -81,8 +86,8 @@ class Training(Parameters):
     def learner(self, cohort: Cohort) -> Learner:
         raise NotImplementedError
 
-    def observations(self, cohort: Cohort) -> Sequence[Array] | Array:
-        """For each row, one or more vectors (such as one a slice) of the inputs that are normalised."""
+    def observations(self, cohort: Cohort) -> Array:
+        """Rows × vectors × the inputs that are normalised. A row's vectors share its weight."""
         raise NotImplementedError
 
     def labelled(self, cohort: Cohort) -> Mask:
@@ -94,6 +99,7 @@ class Training(Parameters):
         chosen = replace(self.default_schedule, **{n: getattr(self, n) for n in names if getattr(self, n) is not None})
         strategy = self.strategy or ("fedavg" if chosen.batch < _SMALLEST_RELEASED_BATCH else chosen.strategy)
         proximal = self.proximal if strategy == "fedprox" else 0
+        chosen = replace(chosen, most_batches=_MOST_BATCHES) if self.batch else chosen
         return replace(chosen, strategy=strategy, local_epochs=self.local_epochs, proximal=proximal)
 
     @property

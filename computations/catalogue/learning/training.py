@@ -8,7 +8,7 @@ import numpy as np
 from computations.arrays import Array, Integers
 from computations.catalogue.learning.adam import adam_state, adam_step
 from computations.catalogue.learning.learner import LARGE, Noise, Shapes, penalised
-from computations.catalogue.learning.settings import MAX_BATCHES, Schedule, Training
+from computations.catalogue.learning.settings import Schedule, Training
 from computations.catalogue.learning.shards import Shards, count_people, members, row_keys, update_members
 from computations.cohort import Cohort
 from computations.contract import SiteStep, site_step
@@ -102,7 +102,7 @@ async def train(
     learning, validating = shards.set_aside(among, parameters.validation if plan.patience else 0)
     if shards.people[learning].sum() < sites.thresholds.min_update:
         learning, validating = among, among[:0]
-    least = max(plan.batch, sites.thresholds.min_update, -(-shards.people[learning].sum() // MAX_BATCHES))
+    least = max(plan.batch, sites.thresholds.min_update, -(-shards.people[learning].sum() // plan.most_batches))
     decaying = penalised(shapes)[: weights.size]
 
     async def sum_gradients(state: State, rng: np.random.Generator) -> float:

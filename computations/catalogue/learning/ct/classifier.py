@@ -16,7 +16,7 @@ from computations.catalogue.learning.ct.wording import methods
 from computations.catalogue.learning.evaluation import count_classes, evaluate, evaluation_steps
 from computations.catalogue.learning.inputs import flat_weights
 from computations.catalogue.learning.learner import Noise, Shapes, initial_weights, parts_of, size_of
-from computations.catalogue.learning.normalisation import Scaling, pool_moments
+from computations.catalogue.learning.normalisation import Scaling, mean_and_variance, pool_moments
 from computations.catalogue.learning.scores import held_out_result
 from computations.catalogue.learning.shards import Role, Shards, make_shards, role_names, roles, row_keys
 from computations.catalogue.learning.training import Trained, loss_curves, train, training_steps
@@ -54,17 +54,17 @@ def explain_scans(cohort: Cohort, weights: Array, centres: Array) -> None:
     cohort.workspace.keep(result)
 
 
-async def _normalise(sites: Sites, parameters: CtClassifier, shards: Shards, weights: Array | None) -> Scaling:
-    """The baseline has a batch normalisation in its head, so its features are only aligned."""
+async def _feature_moments(sites: Sites, shards: Shards, weights: Array | None, with_unlabelled: bool) -> Array:
     sites.status = "extracting features"
     await sites.each(preparation.extract_features, weights)
-    (moments,) = await pool_moments(sites, [shards.all])
-    scaling = Scaling.of(moments, _EVENNESS, "every feature of the backbone")
-    if not parameters.is_baseline:
-        await scaling.share(sites)
-    if parameters.aligns:
-        await sites.each(align_features, moments)
-    return scaling
+    return np.asarray((await pool_moments(sites, [shards.all], with_unlabelled))[0])
+
+
+async def _settle_normalisation(sites: Sites, shards: Shards, shapes: Shapes, weights: Array) -> None:
+    """Running statistics trail the backbone, and were taken before the sites' weights were averaged."""
+    moments, parts = await _feature_moments(sites, shards, weights, False), parts_of(weights, shapes)
+    (mean, variance), known = mean_and_variance(moments), moments[0] > 0
+    parts["norm.running_mean"][known], parts["norm.running_sd"][known] = mean[known], np.sqrt(variance[known])
 
 
 async def _fit(
@@ -72,6 +72,8 @@ async def _fit(
 ) -> Trained:
     """`start` has the head alone where the backbone begins frozen."""
     trained = await train(sites, parameters, shards, shapes, start, phase=phase)
+    if parameters.is_baseline:
+        await _settle_normalisation(sites, shards, shapes, trained.weights)
     if not parameters.fine_tune:
         return trained
     whole = np.pad(trained.weights, (0, size_of(shapes) - start.size)).astype(np.float32)
@@ -85,7 +87,7 @@ def _site_steps(parameters: CtClassifier) -> list[SiteStep[..., Any]]:
     return [
         *preparation.SITE_STEPS,
         *training_steps(*schedules),
-        *normalisation.SITE_STEPS * (parameters.aligns or not parameters.is_baseline),
+        *normalisation.SITE_STEPS,
         *[align_features] * parameters.aligns,
         *[pseudo_label] * bool(parameters.adapt_to),
         *evaluation_steps(parameters),
@@ -96,7 +98,7 @@ def _site_steps(parameters: CtClassifier) -> list[SiteStep[..., Any]]:
 
 def _max_rounds(parameters: CtClassifier) -> int:
     fitting = parameters.schedule.max_rounds + parameters.tuning_schedule.max_rounds
-    return 14 + fitting * (2 if parameters.adapt_to else 1) + anchors.ROUNDS
+    return 20 + fitting * (2 if parameters.adapt_to else 1) + anchors.ROUNDS
 
 
 @computation(
@@ -121,12 +123,15 @@ async def ct_classifier(sites: Sites, parameters: CtClassifier) -> Result:
     labelled = shards = await make_shards(sites)
     await sites.sum(count_classes)
     if not parameters.is_baseline:
-        scaling = await _normalise(sites, parameters, shards, None)
+        moments = await _feature_moments(sites, shards, None, parameters.aligns)
+        scaling = await Scaling.of(moments, _EVENNESS, "every feature of the backbone").share(sites)
+        if parameters.aligns:
+            await sites.each(align_features, moments)
     trained = await _fit(sites, parameters, shards, shapes, start)
 
     if parameters.adapt_to:
         if parameters.is_baseline and parameters.aligns:
-            await _normalise(sites, parameters, shards, trained.weights)
+            await sites.each(align_features, await _feature_moments(sites, shards, trained.weights, True))
         await sites.each(pseudo_label, trained.weights)
         shards = await make_shards(sites)
         if shards.people.sum() > labelled.people.sum():

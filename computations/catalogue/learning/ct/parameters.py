@@ -13,7 +13,7 @@ from computations.catalogue.learning.ct.pretrained import Pretrained
 from computations.catalogue.learning.evaluation import Classifier, require_classes
 from computations.catalogue.learning.learner import Shapes
 from computations.catalogue.learning.normalisation import Scaling
-from computations.catalogue.learning.settings import Schedule
+from computations.catalogue.learning.settings import Schedule, allowed_cpus
 from computations.catalogue.networks.clustering import Points
 from computations.cohort import Cohort, Volume
 from computations.errors import BadInput
@@ -143,6 +143,9 @@ class CtClassifier(Classifier):
         return ScanNetwork(shapes, backbone, scans, scaling, labels, self.dropout)
 
     def site_network(self, cohort: Cohort) -> "ScanNetwork":
+        from computations.catalogue.learning.devices import limit_threads
+
+        limit_threads(allowed_cpus(cohort))
         backbone = cohort.cached("ct.backbone", self.load_backbone)
         width = backbone.pretrained.width
         volume, folder = partial(cohort.volume, self.scans), partial(cohort.cache_folder, self.scans)

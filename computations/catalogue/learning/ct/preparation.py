@@ -12,7 +12,7 @@ from computations.errors import BadInput
 from computations.sites import Sites
 
 
-@site_step.collect("The fingerprint and shape of the pretrained backbone, which hold no data", once=True)
+@site_step.layout("The digest and shape of the pretrained backbone")
 def describe_backbone(cohort: Cohort) -> dict[str, Any]:
     pretrained = cohort.cached("ct.backbone", cohort.parameters.load_backbone).pretrained
     shapes = dict(cohort.parameters.backbone_shapes(pretrained))
@@ -54,7 +54,7 @@ def extract_features(cohort: Cohort, weights: Array | None) -> None:
     network = cohort.parameters.site_network(cohort)
     extract, summaries = network.extractor(weights), np.zeros((len(cohort), 2, network.scaling.mean.size), np.float32)
     for row in np.flatnonzero(network.scans.usable):
-        features = extract(row)
+        features = network.scaling(extract(row))
         summaries[row] = features.mean(axis=0) + [[1], [-1]] * features.std(axis=0)
         cohort.progress((row + 1) / len(cohort))
     cohort.remember("ct.summaries", summaries)

@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Scans:
         return self._stems[row].with_name(self._stems[row].name + suffix)
 
     def _prepare(self, row: int, read: Callable[[int], Slices]) -> None:
-        about = {"positions": [], "notes": []}
+        about: dict[str, list[Any]] = {"positions": [], "notes": []}
         try:
             if not self._path(row, ".json").exists():
                 slices = read(row)

@@ -17,7 +17,7 @@ def test_hidden_units_recover_a_planted_cause_for_a_private_classifier(run):
     private = {"name": "private", "computation": "private-classifier", "features": "units", "label": "group"}
     outcome = run(replace(study, steps=[*study.steps, private | {"epsilon": 5, "holdout": 0.25}]))
     assert outcome.summary["privacy"]["epsilon"] == 5
-    assert "pipeline as a whole is not differentially private" in (outcome.root / "out/report.html").read_text("utf-8")
+    assert "not differentially private (compress)" in (outcome.root / "out/report.html").read_text("utf-8")
     outcome.name = "compress"
     assert (
         LogisticRegression().fit(units(outcome), study.values["group"]).score(units(outcome), study.values["group"])

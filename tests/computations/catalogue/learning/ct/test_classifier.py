@@ -28,7 +28,8 @@ def hazy_scans(people, shifted=()):
     use_tiny_backbone()
     rng, covid = np.random.default_rng(0), np.arange(people) % 2
     level = 170 + 20 * covid + 30 * np.isin(np.arange(people), shifted) + rng.normal(0, 1, people)
-    return list((level[:, None, None, None] + rng.normal(0, 2, (people, 1, 16, 16))).astype(np.uint8)), covid
+    body = np.hypot(*np.mgrid[-7.5:8, -7.5:8]) < 7
+    return list((body * (level[:, None, None, None] + rng.normal(0, 2, (people, 1, 16, 16)))).astype(np.uint8)), covid
 
 
 def predicted(commissure, *words):
@@ -72,6 +73,7 @@ def test_adaptation_restores_a_shifted_site_without_its_labels(run, commissure):
     test = np.arange(150) >= 96
     labels = np.where((site == 2) & ~test, "", np.array(LEVELS)[covid])
     split = {"values": {"split": np.where(test, "test", "train")}, "holdout": {"split": "test"}}
+    settings = BRISK | {"learning_rate": 0.05}
     split["variables"] = {"split": {"type": "category", "levels": ["train", "test"]}}
 
     def target_f1(outcome):
@@ -80,8 +82,8 @@ def test_adaptation_restores_a_shifted_site_without_its_labels(run, commissure):
             *zip(*[(r["label"], r["predicted"]) for r in rows if r["role"] == "held out"], strict=True), average="macro"
         )
 
-    assert target_f1(run(study_of(scans, labels, **split, **BRISK), site)) < 0.5
-    outcome = run(study_of(scans, labels, adapt_to="C", **split, **BRISK), site)
+    assert target_f1(run(study_of(scans, labels, **split, **settings), site)) < 0.5
+    outcome = run(study_of(scans, labels, adapt_to="C", **split, **settings), site)
     assert outcome.metrics["target_macro_f1"] == pytest.approx(target_f1(outcome)) and target_f1(outcome) > 0.9
     guessed = [row for row in outcome.kept("predictions.csv") if row["role"] == "pseudo-labelled"]
     assert len(guessed) >= 20 and {row["predicted"] for row in guessed} == set(LEVELS)
