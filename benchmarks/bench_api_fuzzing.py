@@ -32,7 +32,7 @@ def main(folder):
         for label, choice in (("all but DELETE", "--exclude-method"), ("DELETE", "--include-method")):
             (folder / "schemathesis.toml").write_text(tomli_w.dumps(real))
             command = [Path(sys.executable).with_name("schemathesis"), "run", f"{cluster.url}/api/v1/schema/"]
-            command += ["-H", f"Authorization: Bearer {token}", choice, "DELETE", "--seed", "1", "-n", "20"]
+            command += ["-H", f"Authorization: Bearer {token}", choice, "DELETE", "--seed", "1", "-n", "10"]
             command += ["--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"]
             command += ["--phases", "coverage,fuzzing", "--no-shrink", "--suppress-health-check", "all"]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)

@@ -1,14 +1,17 @@
 """What sites hold: the datasets that they list for everyone, and the columns within a consortium."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from consortia.models import Consortium, Listing, Site
-from workers.protocol.dictionary import DatasetEntry
+from workers.protocol.dictionary import DatasetEntry, SourceEntry
 from workers.protocol.mapping import SUBJECTS
+from workers.protocol.messages import Profile
 
 
 @dataclass
@@ -49,19 +52,28 @@ def search(query: str) -> QuerySet[Listing]:
 
 def held_columns(consortium: Consortium, query: str = "") -> list[HeldColumn]:
     """Columns and file sources by name, those that most sites hold first."""
+    sites = Site.objects.filter(seats__consortium=consortium).exclude(profile_json="")
+    held = _merged(tuple(sorted(sites.values_list("name", "profile_json"))))
+    return [column for column in held if query.casefold() in column.name.casefold()]
+
+
+@lru_cache(maxsize=4)
+def _merged(profiles: tuple[tuple[str, str], ...]) -> list[HeldColumn]:
     held: dict[tuple[str, str], HeldColumn] = {}
-    for site in Site.objects.filter(seats__consortium=consortium).order_by("name"):
-        for source in (source for dataset in datasets(site) for source in dataset.sources):
-            kind = "features" if source.type == "table" else source.type
-            entries = [HeldColumn(source.name, kind)] * (source.name != SUBJECTS)
-            entries += [
-                HeldColumn(c.name, c.type, c.unit, [c.level_labels.get(level, level) for level in c.levels])
-                for c in source.columns
-                if c.type != "text"
-            ]
-            for entry in (entry for entry in entries if query.casefold() in entry.name.casefold()):
+    for site, profile in profiles:
+        for dataset in Profile.model_validate_json(profile).datasets:
+            for entry in (entry for source in dataset.sources for entry in _entries(source)):
                 known = held.setdefault((entry.name.casefold(), entry.type), entry)
                 known.levels = list(dict.fromkeys([*known.levels, *entry.levels]))
-                if known.sites[-1:] != [site.name]:
-                    known.sites.append(site.name)
+                if known.sites[-1:] != [site]:
+                    known.sites.append(site)
     return sorted(held.values(), key=lambda column: -len(column.sites))
+
+
+def _entries(source: SourceEntry) -> Iterator[HeldColumn]:
+    if source.name != SUBJECTS:
+        yield HeldColumn(source.name, "features" if source.type == "table" else source.type)
+    for column in source.columns:
+        if column.type != "text":
+            levels = [column.level_labels.get(level, level) for level in column.levels]
+            yield HeldColumn(column.name, column.type, column.unit, levels)

@@ -1,6 +1,7 @@
 """The lists and details that pages and the API both show. Docstrings are the API's summaries."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -30,6 +31,17 @@ from consortia.models import (
 )
 
 _HEAVY_IN_RUNS = ("plan_json", "protocol", "curves", "finished_steps", "study__document_json", "study__protocol")
+
+
+@dataclass(frozen=True)
+class NewestRuns:
+    """A slice is chosen from an index alone, and only then are its rows fetched."""
+
+    found: QuerySet[Run]
+
+    def __getitem__(self, part: slice) -> QuerySet[Run]:
+        chosen = Run.objects.filter(pk__in=self.found.order_by("-created").values("pk")[part])
+        return chosen.select_related("study", "started_by").defer(*_HEAVY_IN_RUNS).order_by("-created")
 
 
 def consortia(user: User, search: str = "", public: bool = False) -> QuerySet[Consortium]:
@@ -81,18 +93,14 @@ def studies(user: User, consortium: Consortium, search: str = "") -> QuerySet[St
     return found.filter(name__icontains=search) if search else found
 
 
-def runs(
-    user: User, study: Study | None = None, state: str = "", consortium: str = "", site: str = ""
-) -> QuerySet[Run]:
+def runs(user: User, study: Study | None = None, state: str = "", consortium: str = "", site: str = "") -> NewestRuns:
     """Runs, the newest first."""
-    found = study.runs.all() if study else access.runs(user)
-    wanted = {"state": state, "study__consortium__slug": consortium, "participants__site__name": site}
-    found = found.filter(**{lookup: value for lookup, value in wanted.items() if value})
-    return _light(found)
-
-
-def _light(found: QuerySet[Run]) -> QuerySet[Run]:
-    return found.select_related(None).select_related("study", "started_by").defer(*_HEAVY_IN_RUNS).order_by("-created")
+    studies = access.studies(user).filter(consortium__slug=consortium) if consortium else access.studies(user)
+    found = study.runs.all() if study else Run.objects.filter(study__in=studies.values("pk"))
+    if state:
+        # Nearly all runs are done, and asking for that outright would make SQLite prefer the index of states.
+        found = found.exclude(state__in=set(Run.State.values) - {state})
+    return NewestRuns(found.filter(participants__site__name=site) if site else found)
 
 
 def comments(user: User, subject: Study | Run) -> QuerySet[Comment]:

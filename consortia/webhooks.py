@@ -4,17 +4,22 @@ import hmac
 import ipaddress
 import json
 import socket
+import threading
 import time
 import uuid
+from contextlib import closing
+from http.client import HTTPException
 
 import urllib3
 from django.conf import settings
 from django.utils import timezone
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from computations.errors import BadInput
 from consortia import outbox
 from consortia.models import Delivery, Run
 
+DEADLINE_SECONDS = 5.0
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 # Prefixes whose last 32 bits are an IPv4 address that the packet ends up at: RFC 4291 and RFC 6052.
 _CARRIERS = [ipaddress.ip_network(prefix) for prefix in ("::ffff:0:0/96", "::/96", "64:ff9b::/96")]
@@ -90,16 +95,22 @@ def _post(delivery: Delivery) -> int:
         "Content-Type": "application/json",
         "Commissure-Signature": signature(delivery.webhook.secret, int(time.time()), delivery.body),
     }
-    pool = (
-        urllib3.HTTPSConnectionPool(addresses[0], port, server_hostname=host, assert_hostname=host)
+    connection = (
+        HTTPSConnection(addresses[0], port, timeout=DEADLINE_SECONDS, server_hostname=host, assert_hostname=host)
         if target.scheme == "https"
-        else urllib3.HTTPConnectionPool(addresses[0], port)
+        else HTTPConnection(addresses[0], port, timeout=DEADLINE_SECONDS)
     )
-    with pool:
-        options = {"retries": False, "redirect": False, "timeout": 5, "preload_content": False}
-        response = pool.urlopen("POST", target.request_uri, delivery.body, headers, **options)  # type: ignore[arg-type]
-        response.close()
-    return response.status
+    with closing(connection):
+        connection.connect()
+        # A timeout holds for each read, so a receiver that drips its answer would hold up everyone's deliveries.
+        cutoff = threading.Timer(DEADLINE_SECONDS, connection.sock.shutdown, [socket.SHUT_RDWR])
+        cutoff.start()
+        try:
+            connection.request("POST", target.request_uri, delivery.body, headers, preload_content=False)
+            with connection.getresponse() as response:
+                return response.status
+        finally:
+            cutoff.cancel()
 
 
 def send_due() -> None:
@@ -109,7 +120,7 @@ def send_due() -> None:
             delivered, outcome = 200 <= status < 300, f"HTTP {status}"
         except BadInput as refusal:
             delivered, outcome = False, str(refusal)
-        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        except (OSError, ValueError, HTTPException, urllib3.exceptions.HTTPError) as error:
             delivered, outcome = False, f"Not reached ({type(error).__name__})"
         settled = {"due": None} if delivered else {}
         Delivery.objects.filter(pk=delivery.pk).update(delivered=delivered, outcome=outcome, **settled)

@@ -10,7 +10,7 @@ from rest_framework import serializers
 from consortia import access, audit
 from consortia.actions.action import Conflict, action, change
 from consortia.actions.runs import stop
-from consortia.models import Consortium, Membership, Run
+from consortia.models import Consortium, Invitation, Membership, Run
 
 
 class ConsortiumFields(serializers.ModelSerializer):
@@ -73,6 +73,8 @@ def _withdraw(user: User, membership: Membership, role: str) -> None:
         if list(admins) == [membership]:
             raise Conflict("A consortium needs an admin. Make someone else one first.")
         consortium.invitations.filter(invited_by=member).delete()
+        Invitation.objects.filter(invited_by=member, site__seats__consortium=consortium, site__stewards=None).delete()
+        consortium.join_requests.filter(asked_by=member, site_decides=True).delete()
         consortium.webhooks.filter(created_by=member).delete()
     if role not in (Membership.Role.ADMIN, Membership.Role.ANALYST):
         for run in Run.objects.filter(study__consortium=consortium, started_by=member, state__in=Run.ACTIVE):

@@ -4,6 +4,7 @@ from typing import Any
 
 from allauth.account.models import EmailAddress
 from django.contrib.auth.models import User
+from django.core.cache import cache
 from django.core.exceptions import PermissionDenied
 from django.http import Http404
 from django.urls import reverse
@@ -13,6 +14,8 @@ from consortia import access, audit, invitations, notices
 from consortia.actions.action import Conflict, action
 from consortia.actions.consortia import RoleFields
 from consortia.models import Consortium, Invitation, JoinRequest, Membership, Seat, Site
+
+INVITATIONS_AN_HOUR = 500
 
 
 class AddressFields(serializers.Serializer):
@@ -44,6 +47,9 @@ class PlaceRequestFields(MessageFields):
 
 
 def send_invitation(user: User, email: str, role: str, to: Consortium | Site) -> Invitation:
+    cache.add(count := f"invitations:{user.pk}", 0, 3600)
+    if cache.incr(count) > INVITATIONS_AN_HOUR:
+        raise Conflict(f"You can send {INVITATIONS_AN_HOUR} invitations an hour. Try again later.")
     place: dict[str, Any] = {"site" if isinstance(to, Site) else "consortium": to}
     invitation = invitations.issue(email, role=role, invited_by=user, **place)
     text = f"{user.email} invites you to {to} as {role}"

@@ -41,7 +41,7 @@ class RowQuery(Search):
 
 
 def itself(user: User, target: Any) -> Any:
-    """Read it."""
+    """Its details."""
     return target
 
 

@@ -121,4 +121,4 @@ class Results(Summaries):
 
 class Rows(s.Serializer):
     columns, count = s.ListField(child=s.CharField()), s.IntegerField()
-    rows = s.ListField(child=s.ListField(child=s.JSONField(allow_null=True)), source="typed")
+    rows = s.ListField(child=s.ListField(child=s.JSONField()), source="typed")

@@ -29,7 +29,7 @@ class Run(models.Model):
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True, help_text="Of what was asked under that key.")
     state = models.CharField(max_length=10, choices=State, default=State.APPROVING, db_index=True)
-    created = models.DateTimeField(auto_now_add=True, db_index=True)
+    created = models.DateTimeField(auto_now_add=True)
     deadline = models.DateTimeField(help_text="When the present wait gives up.")
     ended = models.DateTimeField(null=True, blank=True)
 
@@ -46,7 +46,7 @@ class Run(models.Model):
     problem = models.TextField(blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["study", "-created"])]
+        indexes = [models.Index(fields=["study", "-created", "state", "id"])]
         constraints = [
             models.UniqueConstraint(
                 fields=["started_by", "idempotency_key"], condition=~models.Q(idempotency_key=""), name="one_run_a_key"

@@ -95,7 +95,11 @@ def compare(request: Visit, run: Run, other: Run | None = None) -> HttpResponse:
     context: dict[str, Any] = {"run": run, "other": other, "trail": trail(run)}
     if other is None:
         done = reading.runs(request.user, state=Run.State.DONE, consortium=run.study.consortium.slug)
-        return render(request, "run/compare.html", context | {"others": paged(request, done.exclude(pk=run.pk))})
+        return render(
+            request,
+            "run/compare.html",
+            context | {"others": paged(request, reading.NewestRuns(done.found.exclude(pk=run.pk)))},
+        )
     try:
         with results.comparison(run, other) as steps:
             context["sections"] = [mark_safe(render_step(step)) for step in steps]

@@ -24,7 +24,7 @@ def start(request: Visit, study: Study) -> HttpResponse:
         remarks = filter(None, (row.lapsed, _STATES.get(row.state), None if row.online else "offline"))
         return " · ".join((row.site, *remarks))
 
-    able = [row.site for row in rows if row.state not in ("unmapped", "invalid") and not row.lapsed]
+    able = {row.site for row in rows if row.state not in ("unmapped", "invalid") and not row.lapsed}
     about = "The roster is frozen: the run waits for each of these, and never goes on without one."
     controls = [
         Control("sites", "Sites", "choices", able, about, [(row.site, label(row)) for row in rows]),

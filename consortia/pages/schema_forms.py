@@ -25,6 +25,8 @@ def as_text(value: Any) -> str:
             return ""
         case bool():
             return str(value).lower()
+        case float() if value.is_integer() and abs(value) < 1e15:
+            return str(int(value))
         case dict():
             return "\n".join(f"{name} = {_braced(item)}" for name, item in value.items())
         case list() | tuple() if any(isinstance(item, list | tuple) for item in value):

@@ -5,6 +5,8 @@ import hmac
 import json
 import socket
 import threading
+import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -36,7 +38,7 @@ def receiver():
 def resolve_to(monkeypatch):
     def install(*addresses):
         answer = [(0, 0, 0, "", (address, 0)) for address in addresses]
-        resolver = SimpleNamespace(getaddrinfo=lambda *_, **__: answer, SOCK_STREAM=socket.SOCK_STREAM)
+        resolver = SimpleNamespace(getaddrinfo=lambda *_, **__: answer, SOCK_STREAM=0, SHUT_RDWR=socket.SHUT_RDWR)
         monkeypatch.setattr(webhooks, "socket", resolver)
 
     return install
@@ -51,8 +53,8 @@ def connections(monkeypatch):
         attempts.append((address, options.get("server_hostname")))
         raise OSError
 
-    monkeypatch.setattr(webhooks.urllib3, "HTTPSConnectionPool", record)
-    monkeypatch.setattr(webhooks.urllib3, "HTTPConnectionPool", record)
+    monkeypatch.setattr(webhooks, "HTTPSConnection", record)
+    monkeypatch.setattr(webhooks, "HTTPConnection", record)
     return attempts
 
 
@@ -77,6 +79,24 @@ def test_a_delivery_is_signed_and_tried_again_until_it_arrives(world, settings, 
     [delivery] = api("GET", f"webhooks/{hook['id']}/deliveries/")["results"]
     assert (delivery["delivered"], delivery["attempts"], delivery["outcome"]) == (True, 3, "HTTP 204")
     assert hook["secret"] not in str(api("GET", "consortia/brains/webhooks/"))
+
+
+def test_a_receiver_that_drips_its_answer_is_cut_off(world, settings, resolve_to, monkeypatch):
+    def drip():
+        with server.accept()[0] as peer, suppress(OSError):
+            while True:
+                peer.sendall(b"H")
+                time.sleep(0.05)
+
+    settings.WEBHOOK_NETWORKS = ["127.0.0.1/32"]
+    resolve_to("127.0.0.1")
+    monkeypatch.setattr(webhooks, "DEADLINE_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=drip, daemon=True).start()
+        world.consortium.webhooks.update(url=f"http://hooks.example:{server.getsockname()[1]}/")
+        webhooks.enqueue("run.done", world.done)
+        webhooks.send_due()
+    assert Delivery.objects.get().outcome.startswith("Not reached")
 
 
 PRIVATE = [

@@ -11,7 +11,8 @@
     isNearestInterpolation: true,
     dragAndDropEnabled: false,
     crosshairColor: [1, 1, 1, 0.4],
-    crosshairWidth: 0.12,
+    crosshairWidth: 0.3,
+    crosshairWidthUnit: "percent",
     multiplanarShowRender: niivue.SHOW_RENDER.NEVER,
     onLocationChange({ mm, values }) {
       const place = [...mm].slice(0, 3).map((value) => value.toFixed(0)).join(", ");

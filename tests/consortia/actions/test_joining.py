@@ -71,8 +71,9 @@ def test_removing_a_member_cancels_their_runs_and_withdraws_what_they_set_up(wor
     admin("DELETE", f"members/{ids['analyst']}/")
     analyst("GET", f"runs/{world.run.pk}/", status=404)
     assert admin("GET", f"runs/{world.run.pk}/")["state"] == "cancelled"
+    admin("POST", "consortia/brains/sites/", {"name": "West", "steward": "admin@example.org"})
     admin("DELETE", f"members/{ids['admin']}/")
-    assert not world.consortium.invitations.exists() and not world.consortium.webhooks.exists()
+    assert not Invitation.objects.exists() and not world.consortium.webhooks.exists()
 
 
 def test_a_site_that_leaves_ends_its_runs_but_results_stay(world):
