@@ -27,8 +27,10 @@ from computations.variables import Variable
 _FAILURES = {
     Status.STALLED: f"not estimable: the fit did not converge in {reml.MAX_ITERATIONS} iterations",
     Status.NO_RESIDUAL: "not estimable: the random terms leave no residual variance",
+    Status.CONFOUNDED: "not estimable: the fixed terms leave nothing by which to estimate a random term",
 }
-SINGULAR = "singular fit: a random effect has no variance of its own, and the estimates are those at that boundary"
+ARBITRARY = "fitted with arbitrary variances: a singular fit, in which the data cannot tell the variances apart"
+SINGULAR = "fitted at a boundary: a singular fit, in which a random effect has no variance of its own"
 
 
 class MixedEffects(Contrasted, outcomes.Outcomes):
@@ -77,6 +79,7 @@ async def mixed_effects(sites: Sites, parameters: MixedEffects) -> Result:
     columns, converged = pooled.widened(tested), fit["status"] == Status.CONVERGED
     notes = pooled.notes | {outcomes.EXPLAINED: pooled.widened(plain.variance == 0)}
     notes |= {reason: outcomes.among(columns, fit["status"] == status) for status, reason in _FAILURES.items()}
+    notes[ARBITRARY] = outcomes.among(columns, converged & fit["flat"] & ~is_singular(fit["point"]))
     notes[SINGULAR] = outcomes.among(columns, converged & is_singular(fit["point"]))
     estimate, covariance = hypotheses.weights @ offset + fit["estimate"] * sd, fit["covariance"] * sd**2
     t_tests = slice(len(hypotheses.names))
@@ -88,7 +91,9 @@ async def mixed_effects(sites: Sites, parameters: MixedEffects) -> Result:
     components = _components(effects, scaling, factor_at(fit["point"]), fit["variance"] * sd**2)
     _add_variances(result, estimates, components)
     deviance = fit["deviance"] + 2 * search.df * np.log(sd) + 2 * np.log(sites.design.scale).sum()
-    _add_fit(result, estimates, np.where(converged, -deviance / 2, np.nan), notes[SINGULAR][columns])
+    _add_fit(
+        result, estimates, np.where(converged, -deviance / 2, np.nan), (notes[SINGULAR] | notes[ARBITRARY])[columns]
+    )
     if sites.rows > sites.people and not effects.blocks:
         result.warnings.append("Some people have several visits, which count as independent. Add (1 | person).")
     result.methods = (

@@ -18,6 +18,7 @@ from computations.catalogue.statistics.variance_space import VarianceSpace
 from computations.sites import Sites, State
 
 MAX_ITERATIONS = 60
+_USUAL_ITERATIONS = 25
 MAX_BATCHES = 50
 MAX_ROUNDS = MAX_ITERATIONS * (MAX_BATCHES + 1)
 _FLAT = 1e-4
@@ -33,6 +34,8 @@ class Status(IntEnum):
     CONVERGED = 1
     STALLED = 2
     NO_RESIDUAL = 3
+    CONFOUNDED = 4
+    """Standard errors depend on a variance of which the likelihood says nothing."""
 
 
 class Reml:
@@ -58,6 +61,7 @@ class Reml:
             "step": np.zeros((self._space.dimensions, outcomes)),
             "deviance": np.full(outcomes, np.inf),
             "variance": np.full(outcomes, np.nan),
+            "flat": np.zeros(outcomes, bool),
             "iterations": np.zeros(outcomes, np.int32),
             "status": np.zeros(outcomes, np.int8),
         }
@@ -82,9 +86,11 @@ class Reml:
         # The less variance the random effects leave, the more digits the subtraction above has lost.
         noise = 1e-15 * self._sites.rows / np.where(usable, variance[0], 1)
         better = usable & (deviance[0] <= state["deviance"][batch] + 1e-9 + 10 * noise)
-        step, inverse, decrement = _newton_step(deviance, count, _FLAT + noise[:, None] / SPACING**2)
-        # Along a direction that is flat to within rounding, steps only crawl, and gain nothing that matters.
-        done = better & (decrement < 3 * noise + np.where(state["iterations"][batch] < 25, 1e-12, 1e-6))
+        # A long search is one that wanders along a ridge, where nothing that matters is left to gain.
+        wandering = state["iterations"][batch] >= _USUAL_ITERATIONS
+        flat = np.where(wandering, 100 * _FLAT, _FLAT) + noise / SPACING**2
+        step, inverse, decrement = _newton_step(deviance, count, flat[:, None])
+        done = better & (decrement < 3 * noise + np.where(wandering, 1e-6, 1e-12))
 
         state["point"][..., batch[better]] = trial[..., better]
         state["deviance"][batch[better]] = deviance[0, better]
@@ -93,6 +99,7 @@ class Reml:
         state["status"][batch[state["iterations"][batch] == MAX_ITERATIONS]] = Status.STALLED
         state["status"][batch[variance[0] <= _LEAST_VARIANCE]] = Status.NO_RESIDUAL
         if done.any():
+            state["flat"][batch[done]] = np.einsum("mii->m", inverse[done]) > 0.99 / flat[done]
             self._conclude(state, batch[done], products[..., done], variance[:, done], inverse[done])
         return not (state["status"] == Status.SEARCHING).any()
 
@@ -106,9 +113,11 @@ class Reml:
             blocks = hypotheses.block(name, covariance.swapaxes(0, 1))
             axes = np.linalg.eigh(blocks[0])[1]
             df.append(_joint_df(self._satterthwaite(np.einsum("mia,pmij,mja->pam", axes, blocks, axes), inverse)))
-        state["estimate"][:, outcomes] = hypotheses.weights @ transform @ beta
-        state["covariance"][:, outcomes], state["df"][:, outcomes] = covariance[0], np.vstack(df)
-        state["variance"][outcomes], state["status"][outcomes] = variance[0], Status.CONVERGED
+        found = {"estimate": hypotheses.weights @ transform @ beta, "covariance": covariance[0], "df": np.vstack(df)}
+        confounded = df[0].min(axis=0) < 0.05
+        for name, values in (found | {"variance": variance[0]}).items():
+            state[name][..., outcomes] = np.where(confounded, np.nan, values)
+        state["status"][outcomes] = np.where(confounded, Status.CONFOUNDED, Status.CONVERGED)
 
     def _satterthwaite(self, variances: Array, inverse: Array) -> Array:
         """2 / Var(log v), from the variances v of contrasts, as points × contrasts × outcomes.
@@ -128,7 +137,7 @@ def _newton_step(deviance: Array, count: int, flat: Array) -> tuple[Array, Array
     saddle: Mask = curvature < -flat
     along = -np.copysign(np.maximum(np.abs(slope) / size, 0.2 * saddle), slope)
     step = np.einsum("mia,ma->im", axes, along)
-    inverse = np.einsum("mia,ma,mja->mij", axes, (curvature > flat) / size, axes)
+    inverse = np.einsum("mia,ma,mja->mij", axes, 1 / size, axes)
     decrement = np.where(saddle.any(axis=1), np.inf, (slope**2 / size).sum(axis=1))
     return step / np.maximum(np.abs(step).max(axis=0), 1), inverse, decrement
 

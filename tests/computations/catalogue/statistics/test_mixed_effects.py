@@ -6,7 +6,7 @@ import patsy
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy import linalg
+from scipy import linalg, stats
 
 from computations.catalogue.statistics import reml
 from computations.errors import BadInput, Refusal
@@ -119,7 +119,7 @@ def test_each_kind_of_trouble_is_noted_on_its_own_outcome(run):
         assert table.loc[f"volumes_{column}"].note.str.contains(reason).all()
         assert table.loc[f"volumes_{column}"].estimate.isna().all()
     plain = smf.ols("y ~ years", found.people.assign(y=volumes[:, 4])).fit()
-    assert table.loc["volumes_4"].note.str.startswith("singular fit").all()
+    assert table.loc["volumes_4"].note.str.contains("singular fit").all()
     assert_allclose(
         table.loc["volumes_4"][["estimate", "se", "p"]].T, [plain.params, plain.bse, plain.pvalues], rtol=1e-6
     )
@@ -136,6 +136,26 @@ def test_variances_of_any_size_and_correlation_converge(run):
     study.values["volumes"] = varying + rng.normal(size=varying.shape)
     table = run(study, person % 3).table()
     assert table[["estimate", "se", "df", "p"]].notna().all(axis=None)
+
+
+def test_terms_that_use_up_the_sites_leave_no_estimate(run):
+    study = example(formula="years + scanner + (1 | site)")
+    study.variables["scanner"] = {"type": "category", "levels": list("xyz")}
+    study.values["scanner"] = np.array(list("xyz"))[study.person % 3]
+    table = run(study, study.person % 3).table()
+    assert table.note.str.contains("leave nothing").all()
+    assert table.se.isna().all()
+
+
+def test_slopes_through_two_fixed_visits_keep_their_tests_but_not_their_variances(run):
+    study = regression.example(people=120, computation="mixed-effects", formula="age + (1 + age | person)")
+    study.person, study.values["age"] = np.arange(120) // 2, np.tile([0.0, 1.0], 60)
+    table, y = run(study).table(), study.values["volumes"][:, 0]
+    assert table.note.str.contains("cannot tell the variances apart").all()
+    paired = stats.ttest_rel(y[1::2], y[::2])
+    assert_allclose(
+        table.loc[("volumes_0", "age"), ["statistic", "df"]].to_numpy(float), [paired.statistic, 59], rtol=1e-4
+    )
 
 
 def test_a_fit_that_runs_out_of_iterations_says_so(run, monkeypatch):
