@@ -115,6 +115,7 @@ def public_adaptation(folder):
 def main(folder):
     with remembered_features():
         generated_adaptation(folder / "generated")
+        generated_adaptation(folder / "other draw", seed=0, testing=150)
         detection(folder)
         seeds(folder)
         public_adaptation(folder / "public")

@@ -64,26 +64,29 @@ def class_metrics(counts: dict[str, Counts]) -> dict[str, float]:
     return {"auc": float(np.mean(areas)) if areas else np.nan, "macro_f1": macro_f1(counts["confusion"])}
 
 
+def _publishable(counts: Counts, min_cell: int) -> bool:
+    return bool(counts.any() and np.all((counts == 0) | (counts >= min_cell)))
+
+
 def merged_bins(histogram: Counts, min_cell: int) -> Integers:
     """Where each run of bins starts, such that in every row a run holds nobody or at least `min_cell`."""
-
-    def publishable(counts: Counts) -> bool:
-        return bool(counts.any() and np.all((counts == 0) | (counts >= min_cell)))
-
     starts, held = [0], np.zeros(len(histogram))
     for index, column in enumerate(histogram.T):
-        if publishable(held) and column.any():
+        if _publishable(held, min_cell) and column.any():
             starts.append(index)
             held[:] = 0
         held += column
-    while len(starts) > 1 and not publishable(histogram[:, starts[-1] :].sum(axis=1)):
+    while len(starts) > 1 and not _publishable(histogram[:, starts[-1] :].sum(axis=1), min_cell):
         starts.pop()
     return np.array(starts)
 
 
 def roc_trace(label: str, histogram: Counts, min_cell: int) -> Trace:
+    """It passes through the point of the confusion table, so that the two differ by no small count either."""
     counts = np.maximum(histogram, 0)
-    merged = np.add.reduceat(counts, merged_bins(counts, min_cell), axis=1)[:, ::-1]
+    halves = np.array_split(counts, 2, axis=1)
+    parts = halves if all(_publishable(half.sum(axis=1), min_cell) for half in halves) else [counts]
+    merged = np.hstack([np.add.reduceat(part, merged_bins(part, min_cell), axis=1) for part in parts])[:, ::-1]
     rates = np.cumsum(np.pad(merged, ((0, 0), (1, 0))), axis=1) / np.maximum(merged.sum(axis=1, keepdims=True), 1)
     return Trace(label, rates[0], rates[1])
 

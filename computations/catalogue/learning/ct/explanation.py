@@ -105,9 +105,10 @@ def explain(
             if len(result.figures) < _SHOWN:
                 caption = (
                     f"Predicted {levels[predicted]} with a probability of {probabilities[row, predicted]:.2f} ± "
-                    f"{spread[row]:.2f}. Slices {key_slices[row]}; colour marks the evidence for that prediction."
+                    f"{spread[row]:.2f}. Colour marks the evidence for that in slice {key_slices[row].split()[0]}."
                 )
-                result.figures.append(Picture(f"Scan {subjects[row]}", pixels, caption=caption))
+                first = np.hstack([pixels[:SIDE, :SIDE], pixels[SIDE:, :SIDE]])
+                result.figures.append(Picture(f"Scan {subjects[row]}", first, caption=caption))
     columns = {"subject": subjects, **known, **prediction_columns(probabilities, levels), "uncertainty": spread}
     if len(anchors):
         distances = np.column_stack([np.linalg.norm(latent - centre, axis=1) for centre in anchors])
@@ -119,6 +120,6 @@ def explain(
     result.tables.insert(0, Table("predictions", "Predictions", columns, caption))
     if noted := sum(map(bool, scans.notes)):
         result.warnings.append(
-            f"{noted} scans have a note in predictions.csv, of which {len(subjects) - len(rows)} could not be read."
+            f"Scans with a note in their row: {noted}. Scans that could not be read: {len(subjects) - len(rows)}."
         )
     return result

@@ -45,3 +45,12 @@ def test_a_class_of_three_held_out_people_is_not_scored():
     probabilities = np.tile([0.2, 0.8], (23, 1))
     result = scores.held_out_result(scores.class_counts(probabilities, np.arange(23) // 20), "ab", Thresholds())
     assert np.isnan(result.metrics["auc"]) and not result.tables and "Hold out more" in result.warnings[0]
+
+
+def test_the_roc_curve_passes_through_the_confusion_table():
+    counts = scores.class_counts(*scored(2))
+    trace, rates = (
+        scores.roc_trace("", counts["histograms"][0], 5),
+        counts["confusion"][:, 1] / counts["confusion"].sum(1),
+    )
+    assert np.isclose(np.c_[trace.x, trace.y], rates).all(axis=1).any()

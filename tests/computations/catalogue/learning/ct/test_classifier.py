@@ -1,15 +1,28 @@
 import csv
 import io
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 from sklearn.metrics import f1_score
 
 from computations.catalogue.learning.ct.adaptation import evenly, within_cell_rule
 from computations.catalogue.learning.ct.pretrained import MODELS
 from computations.errors import BadInput
+from computations.result_files import read_summary
 from computations.saved_model import read_model
-from tests.examples.ct_classifier import LEVELS, TINY, example, study_of, use_tiny_backbone, write_backbone
+from tests.examples.ct_classifier import (
+    LEVELS,
+    TINY,
+    example,
+    study_of,
+    use_tiny_backbone,
+    write_backbone,
+    write_pictures,
+)
+from workers.simulator.simulation import simulate
 
 pytest.importorskip("torch")
 BRISK = {
@@ -142,3 +155,19 @@ def test_each_class_gets_pseudo_labels_in_the_same_share():
         np.array([0.9, 0.99, 0.8, 0.95, 0.97, 0.98, 0.8, 0.6, 0.6, 0.8, 0.75, 0.5]),
     )
     assert np.flatnonzero(evenly(guess, confidence, confidence > 0.7)).tolist() == [1, 3, 4, 5, 9, 10]
+
+
+def test_the_study_file_in_the_manual_runs_on_the_layout_of_cov19_ct_db(tmp_path, read_rows):
+    page = (Path(__file__).parents[5] / "docs/computations/ct-classifier.md").read_text("utf-8")
+    study = tomllib.loads(page.split("```toml")[1].split("```")[0])
+    study["steps"][0] |= BRISK | {"recipe": "fast", "epochs": 1}
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(study), "utf-8")
+    (picture,), _ = hazy_scans(1)
+    folders = [f"{site}/train/{level}" for site in "AB" for level in LEVELS] * 9 + ["C/train/unlabelled"] * 10
+    folders += [f"C/validation/{level}" for level in LEVELS] * 5
+    for index, folder in enumerate(folders):
+        write_pictures(tmp_path / folder / f"ct_scan_{folders[:index].count(folder)}", picture + index // 2, "jpg")
+    simulate(tmp_path / "study.toml", tmp_path / "out")
+    rows = read_rows(tmp_path / "out/sites/C/detect/predictions.csv")
+    assert sorted(row["label"] for row in rows) == [""] * 10 + ["covid"] * 5 + ["non-covid"] * 5
+    assert read_summary(tmp_path / "out/detect")["people"] == 56
