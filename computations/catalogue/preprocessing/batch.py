@@ -82,7 +82,7 @@ def _preprocess_all(cohort: Cohort) -> list[Outcome]:
         except BadInput as problem:
             results[row] = problem
 
-    largest = max((scan.memory() for scan in scans.values()), default=allowed)
+    largest = max((scan.memory(parameters.voxel_size) for scan in scans.values()), default=allowed)
     pool = ThreadPoolExecutor(min(workspace.resources.cpus or os.cpu_count() or 1, int(allowed // largest)))
     with threadpool_limits(1):
         try:
@@ -110,7 +110,7 @@ def _scan(cohort: Cohort, row: int, allowed: float) -> Scan:
         raise BadInput(f"{name}: of a subject's named files, one must be called image", code="missing-file")
     series = partial(cohort.volume, name, row) if is_series(files["image"]) else None
     scan = Scan(files, series, cohort.repetition_time(name, row) if cohort.parameters.datatype == "func" else None)
-    if (needed := scan.memory()) > allowed:
+    if (needed := scan.memory(cohort.parameters.voxel_size)) > allowed:
         limit = f"and the site's policy allows {allowed / 1e9:g} (max_memory_gb)"
         raise BadInput(f"{scan.path} needs about {needed / 1e9:.1f} GB of memory, {limit}", code="too-large")
     return scan

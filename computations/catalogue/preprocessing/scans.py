@@ -15,6 +15,8 @@ from computations.images import require_sides
 from computations.voxels import read_header, read_volume
 
 MIN_SLICES = 8
+STANDARD_SPACE = 7.3e6
+"""Cubic millimetres."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,12 @@ class Scan:
         shapes = [read_header(path, str(path)).shape for path in paths]
         return shapes + [(sum(one.stat().st_size for one in _parts(self.path)),)] * bool(self.read_series)
 
-    def memory(self) -> float:
-        """A generous estimate of the bytes that preprocessing takes."""
-        return 4e8 + sum(
-            70 * math.prod(shape[:3]) + (25 * math.prod(shape) + 3e6 * sum(shape[3:])) for shape in self.shapes()
-        )
+    def memory(self, voxel_size: float) -> float:
+        """A generous estimate of the bytes that preprocessing takes, on the scan's grid and on the standard one."""
+        shapes = self.shapes()
+        native = sum(70 * math.prod(shape[:3]) + 25 * math.prod(shape) for shape in shapes)
+        volumes = 0 if "bval" in self.files else max(sum(shape[3:]) for shape in shapes)
+        return 4e8 + native + STANDARD_SPACE / voxel_size**3 * (100 + 16 * volumes)
 
 
 def is_series(path: Path) -> bool:

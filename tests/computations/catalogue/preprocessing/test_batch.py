@@ -201,3 +201,21 @@ def test_a_subjects_key_stays_text_on_the_page_and_in_the_table(tmp_path):
     quality.write_summary(tmp_path, Vbm(images="t1"), [outcome], "A")
     assert "<b>" not in (tmp_path / "qc.html").read_text()
     assert not read_tsv(tmp_path / "qc.tsv")[0]["subject"].startswith("=")
+
+
+def test_staff_leave_a_scan_out_and_nothing_else_is_redone(tmp_path, work):
+    calls, file = work(), tiny_study(33).write(tmp_path, np.arange(33) % 3)
+    simulate(file, tmp_path / "out")
+    exclusion = 'excluded = [{ person = "sub-00003", columns = ["scans"], reason = "failed QC" }]'
+    file.write_text(file.read_text().replace("[sites.A]", f"[sites.A]\n{exclusion}"))
+    simulate(file, tmp_path / "out")
+    listed = [row["subject"] for row in read_tsv(tmp_path / "out/sites/A/prepare/qc.tsv")]
+    assert (len(calls), len(listed), "sub-00003" in listed) == (33, 10, False)
+
+
+def test_a_scan_too_large_for_the_site_is_excluded_unread(tmp_path, work):
+    calls, file = work(), tiny_study(max_memory_gb=0.45).write(tmp_path, np.arange(30) % 3)
+    write_volume(tmp_path / "A/sub-00000.nii.gz", np.zeros((100, 100, 100), np.uint8), np.eye(4))
+    simulate(file, tmp_path / "out")
+    assert len(calls) == 29
+    assert "max_memory_gb" in read_tsv(tmp_path / "out/sites/A/prepare/qc.tsv")[0]["notes"]
