@@ -1,5 +1,6 @@
 """Mixed models beside statsmodels, and the family-wise error of voxel inference on generated null data."""
 
+import time
 import warnings
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import ndimage, stats
 from benchmarks.harness import COMMISSURE, SHARED, NotRun, Timing, compare, note, time_call, time_process
 from computations.images import read_volume
 from workers.simulator.generated import Example
-from workers.simulator.simulation import simulate
+from workers.simulator.simulation import Watcher, simulate
 
 OUTCOMES, ROWS, SITES = 10_000, 1000, 10
 MODELS = {
@@ -49,6 +50,16 @@ def write_mixed_study(folder, name):
     return Example(variables | {"y": {"type": "features"}}, steps, values, person).write(folder, site), frame, y
 
 
+class AfterReading(Watcher):
+    """Notes when the second round starts, by which time the sites have read their tables."""
+
+    start = None
+
+    def progress(self, step, steps, text, fraction):
+        if self.start is None and "round 2" in text:
+            self.start = time.perf_counter()
+
+
 def mixed(folder, name):
     import statsmodels.formula.api as smf
     from statsmodels.api import MixedLM
@@ -64,6 +75,7 @@ def mixed(folder, name):
     found = pd.read_csv(folder / "out/fit/estimates.csv", index_col=0).loc[[f"y_{j}" for j in range(timed)]]
     likelihood = pd.read_csv(folder / "out/fit/fit.csv", index_col=0)
     gain = likelihood.log_likelihood[[f"y_{j}" for j in range(timed)]] - [fit.llf for fit in fits]
+    gain = gain[np.isfinite(gain)]  # statsmodels can report an infinite likelihood at a variance of zero.
     apart = np.abs(found.estimate - np.ravel([fit.fe_params for fit in fits])) / found.se
     compare(
         f"Mixed model {random}, {OUTCOMES:,} outcomes, whole `simulate` process",
@@ -73,9 +85,13 @@ def mixed(folder, name):
         f"estimates a median {apart.median():.1g} SE apart; log likelihood higher by {gain.min():.1g} to "
         f"{gain.max():.1g}; {likelihood.log_likelihood.isna().sum()} not converged",
     )
+    if name == "site":
+        simulate(study, folder / "out", watcher := AfterReading())
+        loaded, theirs = Timing(time.perf_counter() - watcher.start), Timing(part.seconds * OUTCOMES / timed)
+        compare("The same from tables in memory, through masked rounds, to the report", loaded, "the same", theirs)
 
 
-def smooth_noise(fwhm, people=60):
+def smooth_noise(fwhm, people=75):
     rng, shape, margin = np.random.default_rng(int(10 * fwhm)), np.array([36, 42, 34]), 10
     noise = rng.normal(size=(people, *shape + 2 * margin))
     sigma, inner = fwhm / np.sqrt(8 * np.log(2)), (slice(None), *[slice(margin, -margin)] * 3)
