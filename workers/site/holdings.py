@@ -128,7 +128,9 @@ class Holdings:
         if name == "person" and not holder:
             return self.persons
         holder = holder or self.joined(SUBJECTS)[0]
-        cells = holder.table.text(holder.table.find(name), self.dataset.missing)
+        table, column = holder.table, holder.table.find(name)
+        # A folder such as "unlabelled" stands for a missing level, and still holds files.
+        cells = table.cells(column) if self.dataset.subjects.folders else table.text(column, self.dataset.missing)
         return [cells[row] for row in holder.rows]
 
     def genotyped(self, source: Source) -> Genotyped:

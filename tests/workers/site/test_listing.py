@@ -11,6 +11,8 @@ def test_the_parts_of_folders_become_columns(tmp_path):
     assert opened(tmp_path, **CLASSES).subjects == ["a", "b", "c"]
     label = {"type": "category", "levels": ["well", "ill"]}
     assert supplied(tmp_path, label, name="label", missing=["unknown"], **CLASSES).codes.tolist() == [0, 1, -1]
+    scans = supplied(tmp_path, "scan", {"files": "{label}/{subject}"}, missing=["unknown"], **CLASSES)
+    assert scans.path(2) == tmp_path / "unknown/c"
     with refused('level "unknown" in "label" of .*unknown/c is not mapped'):
         supplied(tmp_path, label, name="label", **CLASSES)
 
