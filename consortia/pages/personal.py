@@ -29,9 +29,9 @@ def home(request: Visit) -> HttpResponse:
 
 def inbox(request: Visit) -> HttpResponse:
     context = {
-        "approvals": paged(request, reading.approvals(request.user), "approvals"),
-        "requests": paged(request, reading.requests(request.user), "requests"),
-        "notices": paged(request, reading.notices(request.user)),
+        "approvals": paged(request, reading.approvals(request.user), "approvals", 10),
+        "requests": paged(request, reading.requests(request.user), "requests", 5),
+        "notices": paged(request, reading.notices(request.user), size=10),
     }
     return render(request, "inbox.html", context)
 

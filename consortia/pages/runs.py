@@ -58,7 +58,7 @@ def _polyline(values: list[Any]) -> str:
 def watch(request: Visit, run: Run) -> HttpResponse:
     user, active = request.user, run.state in Run.ACTIVE
     readable = access.result_reader(user, run)
-    answers = (participant.answer for participant in run.participants.exclude(answer_json=""))
+    answers = (participant.answer for participant in (run.participants.all() if active else ()))
     context = {
         "run": run,
         "trail": trail(run.study),
@@ -69,7 +69,7 @@ def watch(request: Visit, run: Run) -> HttpResponse:
         "standings": readiness.of_run(run),
         "mine": set(access.stewarded_sites(user).values_list("name", flat=True)),
         "step_round": run.round - run.step_first_round + 1,
-        "exposed": sorted({site for answer in answers if answer for site in answer.sheet.exposed}) if active else [],
+        "exposed": sorted({site for answer in answers if answer for site in answer.sheet.exposed}),
         "curves": [(name, _polyline(values), values[-1]) for name, values in run.curves.items() if values and readable],
         "sections": results.sections(run) if run.result and readable else [],
         "comments": paged(request, reading.comments(user, run), "comments"),
