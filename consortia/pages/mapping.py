@@ -104,8 +104,11 @@ class Row:
 
 
 def _rows(study: Study, site: Site, dataset: DatasetEntry, saved: Mapping | None) -> list[Row]:
-    kept = saved.variables if saved and saved.dataset == dataset.name else {}
-    variables = drafts.variables_to_map(study.document)
+    variables, kept = drafts.variables_to_map(study.document), {}
+    if saved and saved.dataset == dataset.name:
+        # A variable without a supply takes the column of its own name, where there is one.
+        own = {c.name.casefold() for source in dataset.sources if source.name == SUBJECTS for c in source.columns}
+        kept = {name: Supply() for name in variables if name.casefold() in own} | saved.variables
     suggested = suggestions.suggest(study, site, dataset).variables if set(variables) - set(kept) else {}
     return [
         Row(

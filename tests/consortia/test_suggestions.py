@@ -53,3 +53,12 @@ def test_the_page_saves_recoding_and_conversion_and_forgets_them_with_their_colu
     assert supplies["sex"].levels == {"1": "female", "2": "male", "f": "female"}
     assert saved({"sex.source": scanner})["sex"].levels == {}
     assert "Not saved" in browser.post(path, form | {"age.divide_by": "twelve"}).text
+
+
+def test_a_column_that_is_taken_by_its_own_name_is_not_shown_as_a_suggestion(world):
+    study, step = f"studies/{world.study.pk}/", {"outcomes": "volumes", "formula": "age_months"}
+    world.api("analyst")("PUT", study + "variables/age_months/", {"settings": {"type": "number"}})
+    world.api("analyst")("PUT", study + "steps/third/", {"computation": "regression", "parameters": step})
+    rows = {row.name: row for row, _ in world.browser("steward").get(f"/{study}mappings/North/").context["rows"]}
+    assert rows["age"].suggested and not rows["age_months"].suggested
+    assert rows["age_months"].column.name == "AGE_MONTHS"
