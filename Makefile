@@ -27,14 +27,15 @@ bench: setup
 faults: setup
 	$(BIN)/python -m tests.faults.campaign $(ARGS)
 
-$(BIN)/python:
+.venv/.made:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q --upgrade pip
+	touch $@
 
-.venv/.core: pyproject.toml | $(BIN)/python
+.venv/.core: pyproject.toml | .venv/.made
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.everything: pyproject.toml constraints.txt | .venv/.made
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[learning,imaging,dicom,s3,dev]"
 	touch $@ .venv/.core

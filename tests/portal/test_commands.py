@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -132,6 +133,7 @@ def test_a_simulation_replaces_its_earlier_result_but_nobodys_files(tmp_path, co
     assert commissure("simulate", study, "--out", out)[0] == 2
     (out / "fit").rmdir()
     (out / "notes.txt").write_text("mine")
-    for _ in range(2):
-        assert commissure("simulate", study, "--out", out)[0] == 0
-    assert sorted(path.name for path in out.iterdir()) == ["fit", "notes.txt", "report.html", "sites"]
+    assert commissure("simulate", study, "--out", out)[0] == 0
+    shutil.copytree(out / "fit", out / "kept")
+    assert commissure("simulate", study, "--out", out)[0] == 0
+    assert sorted(path.name for path in out.iterdir()) == ["fit", "kept", "notes.txt", "report.html", "sites"]

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import subprocess
 import time
 import urllib.error
 import urllib.request
@@ -13,6 +14,7 @@ import pytest
 from scipy import stats
 
 from computations.errors import BadInput, Problem
+from portal.local.processes import commissure
 from tests.deployment import deployment, rounds_oracle
 from tests.faults.wire import Wire
 from workers.protocol.messages import Closing, Frame
@@ -150,6 +152,13 @@ def test_a_site_sees_its_peers_and_cannot_speak_for_the_portal(running):
         link.send(Frame(Closing(run="0" * 32, outcome="done")))
     with pytest.raises(BadInput, match="malformed"):
         Connection(link.address).request("/messages", b"no frame at all")
+
+
+def test_a_site_has_only_one_worker(running):
+    second = subprocess.run(
+        commissure("site", "run", "--home", running.homes["C"].folder), capture_output=True, timeout=60
+    )
+    assert (second.returncode, b"already" in second.stderr) == (2, True)
 
 
 def test_monitors_can_read_health_and_metrics(running):

@@ -12,12 +12,12 @@ from computations.errors import Problem
 from computations.report.page import write_report
 from computations.study import parse_study
 from consortia.exchange import lifecycle, mailbox
-from consortia.exchange.store import attachment_key, discard, fetch, store, stow, work_key
+from consortia.exchange.store import attachment_key, discard, fetch, key_of, store, stow, work_key
 from consortia.models import LoopCheckpoint, Round, Run
 from workers.aggregator import claims
 from workers.protocol.conductor import Checkpoint, Conductor, Session
 from workers.protocol.messages import Frame
-from workers.protocol.packing import Buffer, pack, unpack
+from workers.protocol.packing import Buffer, packed_parts, unpack
 
 CHECKPOINT_ROUNDS = 20
 CURVE_POINTS = 200
@@ -63,7 +63,7 @@ class Course:
         def replies() -> Iterator[Frame]:
             for stowed in mailbox.replies(self.plan.run, self.plan.sites):
                 encoded = fetch(stowed)
-                shares.append(stowed[:200] if stowed.startswith(b"@") else b"")
+                shares.append(stowed if key_of(stowed) else b"")
                 evidence.extend([encoded] if counting else [])
                 yield Frame.decode(encoded)
 
@@ -72,7 +72,7 @@ class Course:
         except FileNotFoundError:
             mailbox.close_rounds(self.plan.run)
             raise Superseded from None
-        stowed_total = stow(self.plan.run, pack(total))
+        stowed_total = stow(self.plan.run, *packed_parts(total))
         conductor.feed(total)
         spent: list[Any] = [*shares, awaited.request]
         if conductor.result is None:
@@ -191,9 +191,8 @@ class Course:
 
 def _deleted(rows: Any, field: str) -> list[bytes]:
     """Delete rows, and return their references into the store."""
-    references = [
-        bytes(value) for value in rows.values_list(field, flat=True).iterator() if value and value[:1] == b"@"
-    ]
+    stowed = rows.values_list(field, flat=True).iterator()
+    references = [bytes(value) for value in stowed if value and key_of(value)]
     rows.delete()
     return references
 

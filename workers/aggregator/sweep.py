@@ -16,6 +16,8 @@ from workers.aggregator import advancing, claims
 logger = logging.getLogger(__name__)
 # A site that is away for longer than this is not told of a run's end.
 CLOSING_DAYS = 30
+# Replies that came just in time are still added.
+CENTRE_GRACE = timedelta(minutes=10)
 
 
 def sweep() -> None:
@@ -46,9 +48,9 @@ def _chase_replies(run: Run) -> None:
     name, current = run.pk.hex, run.rounds.filter(number=run.round)
     digest = current.values_list("digest", flat=True).first()
     if not (awaited := mailbox.awaited(name, digest) if digest else None):
-        mailbox.wake_aggregator(name)
-        if name in advancing.outages:
-            _enforce_deadline(run)
+        # A coordinator that takes the aggregator down each time would otherwise never end.
+        if not _enforce_deadline(run, grace=CENTRE_GRACE):
+            mailbox.wake_aggregator(name)
         return
     if (overdue := mailbox.overdue(name, awaited)) and (request := current.values_list("request", flat=True).first()):
         mailbox.send(name, overdue, bytes(request))
@@ -56,12 +58,14 @@ def _chase_replies(run: Run) -> None:
         events.run_changed(run.pk)
     if set(working) != awaited:
         _enforce_deadline(run)
+    elif (renewed := lifecycle.round_deadline()) > run.deadline + timedelta(seconds=10):
+        Run.objects.filter(pk=run.pk, round=run.round).update(deadline=renewed)
 
 
-def _enforce_deadline(run: Run) -> bool:
-    if Run.objects.filter(pk=run.pk, round=run.round, state=run.state, deadline__lt=timezone.now()).exists():
+def _enforce_deadline(run: Run, grace: timedelta = timedelta(0)) -> bool:
+    if Run.objects.filter(pk=run.pk, round=run.round, state=run.state, deadline__lt=timezone.now() - grace).exists():
         waits = "; ".join(f"{site}: {why}" for site, why in lifecycle.waiting_on(run).items())
-        cause = waits or f"the centre: {advancing.outages.pop(run.pk.hex, 'no reason is known')}"
+        cause = waits or f"the centre: {advancing.outages.pop(run.pk.hex, 'no aggregator completed the round')}"
         problem = Problem(f"the run waited until its deadline ({cause})", code="deadline")
         return lifecycle.end(run, Run.State.FAILED, problem)
     return False

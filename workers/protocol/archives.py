@@ -33,12 +33,22 @@ def writing_backup(path: Path, kind: str) -> Iterator[tarfile.TarFile]:
         draft.rename(path)
 
 
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    """Plain files within the folder, and nothing else. Debian 12's Python has no extraction filters."""
+    if not (target := (folder / member.name).resolve()).is_relative_to(folder.resolve()):
+        raise ValueError(f"it holds the path {member.name}")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.touch(mode=0o600)
+    archive.makefile(member, str(target))
+
+
 @contextmanager
 def unpacked_backup(path: Path, kind: str, beside: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=beside, prefix=".restoring-") as scratch:
         try:
             with tarfile.open(path, "r:") as archive:
-                archive.extractall(scratch, filter="data")
+                for member in filter(tarfile.TarInfo.isfile, archive):
+                    _extract(archive, member, Path(scratch))
             label = json.loads((Path(scratch) / "backup.json").read_bytes())
         except (tarfile.TarError, FileNotFoundError, ValueError) as error:
             raise BadInput(f"{path} is no whole backup of Commissure: {error}") from None

@@ -67,6 +67,11 @@ def checksum(data: Buffer, so_far: bytes = bytes(4)) -> bytes:
 
 
 def pack(value: Any) -> bytes:
+    return b"".join(packed_parts(value))
+
+
+def packed_parts(value: Any) -> list[Buffer]:
+    """The parts share memory with the arrays, so use them before those change."""
     parts: list[Buffer] = []
 
     def describe(item: Any) -> Any:
@@ -83,7 +88,8 @@ def pack(value: Any) -> bytes:
         parts.extend((raw.data, bytes(-raw.size % 8)))
         return {"dtype": item.dtype.str, "shape": item.shape}
 
-    return b"".join([with_header(json.dumps(flatten(value, describe, whole_texts=True)).encode()), *parts])
+    header = with_header(json.dumps(flatten(value, describe, whole_texts=True)).encode())
+    return [header, *parts]
 
 
 def unpack(data: Buffer) -> Any:

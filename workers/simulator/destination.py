@@ -8,15 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from computations.errors import BadInput
+from computations.result_files import read_summary
 from computations.study import Study
 from workers.simulator.study_file import StudyFile
+
+
+def _is_step(folder: Path) -> bool:
+    """A copy under another name, or the output of another command, is somebody's own."""
+    try:
+        return bool(read_summary(folder)["step"] == folder.name and "rounds" in read_summary(folder))
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 @contextmanager
 def staging(out: Path, study: Study) -> Iterator[tuple[Path, Path]]:
     """Yield a folder for the result and one for work. An earlier result in `out` is replaced."""
     out = out.resolve()
-    earlier = [folder.parent for folder in out.glob("*/result.json")] if (out / "report.html").exists() else []
+    earlier = list(filter(_is_step, out.iterdir())) if (out / "report.html").exists() else []
     replaced = [*earlier, out / "sites", out / "report.html"] if earlier else []
     for name in ("report.html", "sites", *(step.name for step in study.steps)):
         if (out / name).exists() and out / name not in replaced:

@@ -8,13 +8,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from logging.handlers import RotatingFileHandler
 
 from celery import Celery, signals
 from kombu import Queue
 
-from computations.errors import Problem
+from computations.errors import BadInput, Problem
 from workers.protocol.logs import JsonLines
 from workers.protocol.messages import Approval, Check, Checked, Closed, Closing, Frame, Profile, Proposal, Request
 from workers.site.checking import check_mapping
@@ -52,6 +53,9 @@ class Worker:
             self._complain(problem)
             self._published = None
             time.sleep(0.5 if isinstance(problem, Unreachable) else 2)
+            with suppress(Problem):  # The site may have been enrolled again.
+                if (link := Link(self.node.home)).address != self.link.address:
+                    self.link = link
             return None
         self._complaint = ""
         match message := frame and frame.message:
@@ -142,7 +146,18 @@ class Worker:
             self._complaint = str(error)
 
 
+def _sole_worker(home: Home) -> sqlite3.Connection:
+    """Two workers would each act on a stale memory of a step. SQLite's lock is portable, and dies with the process."""
+    lock = sqlite3.connect(home.folder / ".worker", timeout=2, isolation_level=None)
+    try:
+        lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError:
+        raise BadInput(f"a worker is running for the site in {home.folder} already") from None
+    return lock
+
+
 def run_worker(home: Home) -> None:
+    _lock = _sole_worker(home)
     log_file = RotatingFileHandler(home.log_file, maxBytes=2**24, backupCount=5, encoding="utf-8")
     log_file.setFormatter(JsonLines())
     logging.basicConfig(format="%(asctime)s %(message)s", handlers=[log_file, logging.StreamHandler()])
