@@ -36,7 +36,12 @@ def judged_groups(parameters: Parameters, levels: Levels, reweighted: bool) -> l
         return []
     cells = cell_columns([*formula.terms, *(s for random in formula.random for s in random.slopes)], levels)
     reweighted = reweighted or parameters.is_reweighted
-    pairs = [pair for pair in itertools.combinations(cells, 2) if pair[0].term != pair[1].term] if reweighted else []
+    # XᵀX holds the product of every two columns, which is a mere count only if both are indicators.
+    pairs = [
+        (one, other)
+        for one, other in itertools.combinations(cells, 2)
+        if one.term != other.term and (reweighted or not (one.is_indicator and other.is_indicator))
+    ]
     return [*((cell,) for cell in cells), *pairs]
 
 
@@ -49,20 +54,20 @@ def layouts(cohort: Cohort) -> dict[str, Any]:
 def census(cohort: Cohort, agreed: dict[str, Any], reweighted: bool) -> dict[str, Any]:
     groups = judged_groups(cohort.parameters, levels_of(cohort.variables, cohort.roster), reweighted)
     cells = [group[0] for group in groups if len(group) == 1]
-    value = dict(zip(cells, design_matrix(cells, len(cohort), cohort.values).T, strict=True))
-    inside = [np.logical_and.reduce([value[cell] != 0 for cell in group]) for group in groups]
+    values = design_matrix(cells, len(cohort), cohort.values)
+    members, place = values != 0, {cell: index for index, cell in enumerate(cells)}
+    first, second = np.array([[place[cell] for cell in pair] for pair in groups[len(cells) :]], int).reshape(-1, 2).T
     # A number that is the same for all but a few singles them out as an indicator would.
-    outside = [
-        ~members if len(group) > 1 or group[0].is_indicator else value[group[0]] != _most_common(value[group[0]])
-        for group, members in zip(groups, inside, strict=True)
-    ]
+    others = [x != (1 if cell.is_indicator else _most_common(x)) for cell, x in zip(cells, values.T, strict=True)]
+    in_both, not_in_both = (counts[first, second] for counts in _joint_counts(cohort, members))
+    not_in_both *= reweighted or cohort.parameters.is_reweighted
     held = held_out_rows(cohort)
     return {
         "rows": len(cohort),
         "people": cohort.people(),
         "excluded": dict(cohort.excluded),
-        "inside": _counts(cohort, inside),
-        "outside": _counts(cohort, outside),
+        "inside": np.append(_counts(cohort, list(members.T)), in_both),
+        "outside": np.append(_counts(cohort, others), not_in_both),
         "split": _counts(cohort, [] if held is None else [~held, held]),
     }
 
@@ -73,6 +78,19 @@ def held_out_rows(cohort: Cohort) -> Mask | None:
         return None
     seed = getattr(cohort.parameters, "seed", 0)
     return cohort.cached("opening.held_out", lambda: cohort.held_out(holdout, seed))
+
+
+def _joint_counts(cohort: Cohort, members: Mask) -> tuple[Integers, Integers]:
+    """For every two columns, the people with a row in both, and those with a row that is not."""
+    if len(cohort) == cohort.people():
+        ones = members.astype(float)
+        both = (ones.T @ ones).astype(np.int64)
+        return both, len(cohort) - both
+    both, rest = np.zeros((2, members.shape[1], members.shape[1]), np.int64)
+    for index, column in enumerate(members.T):
+        together = members & column[:, None]
+        both[index], rest[index] = cohort.people(together), cohort.people(~together)
+    return both, rest
 
 
 def _most_common(values: Array) -> float:

@@ -102,6 +102,21 @@ def test_products_of_two_terms_are_cells_once_rounds_are_reweighted(tmp_path):
         centre.run(step | {"robust": "HC3"})
 
 
+@pytest.mark.parametrize("visits", [1, 2])
+def test_a_measurement_times_another_column_is_a_cell_in_any_model(tmp_path, visits):
+    person = np.arange(90 * visits) // visits
+    female = (person % 2 == 1) & (person % 3 < 2) | (person == 2)
+    dose = np.where(~female | (person == 2), person + 1.0, 0)
+    example = people(len(person), sex=np.where(female, "female", "male"), rank=dose)
+    example.person = person
+    centre = Centre(tmp_path, example)
+    centre.run(FIT | {"formula": "age + sex + site"})
+    with refused("min_cell", r"site\[C\] and age:sex\[female\]"):
+        centre.run(FIT | {"formula": "age * sex + site"})
+    with refused("min_cell", r"rank and sex\[female\]"):
+        centre.run(FIT | {"formula": "rank + sex"})
+
+
 def test_too_few_held_out_people_are_refused(tmp_path):
     example = people(volumes=np.random.default_rng(0).normal(size=(90, 2)), smoker=among(3, "yes", "no"))
     example.variables["volumes"] = {"type": "features"}
