@@ -30,19 +30,23 @@ def columns_of(parameters: Parameters, levels: Levels) -> list[Column]:
 
 
 def judged_groups(parameters: Parameters, levels: Levels, reweighted: bool) -> list[tuple[Column, ...]]:
-    """The groups that the cell rule judges, each as the columns whose product is non-zero on it."""
+    """The cells of a design and, if `reweighted`, their pairs, each as the columns whose product is non-zero on it."""
     formula = parameters.design_formula
     if formula is None:
         return []
     cells = cell_columns([*formula.terms, *(s for random in formula.random for s in random.slopes)], levels)
-    reweighted = reweighted or parameters.is_reweighted
-    # XᵀX holds the product of every two columns, which is a mere count only if both are indicators.
-    pairs = [
-        (one, other)
-        for one, other in itertools.combinations(cells, 2)
-        if one.term != other.term and (reweighted or not (one.is_indicator and other.is_indicator))
-    ]
+    pairs = [pair for pair in itertools.combinations(cells, 2) if pair[0].term != pair[1].term] if reweighted else []
     return [*((cell,) for cell in cells), *pairs]
+
+
+def census_groups(parameters: Parameters, levels: Levels, reweighted: bool) -> list[tuple[Column, ...]]:
+    """XᵀX holds the product of every two columns. It is a mere count only of two indicators without weights."""
+    reweighted = reweighted or parameters.is_reweighted
+    return [
+        group
+        for group in judged_groups(parameters, levels, reweighted=True)
+        if reweighted or len(group) == 1 or not all(column.is_indicator for column in group)
+    ]
 
 
 @site_step.layout("The names of the columns, or the grid of the images, that supply each variable")
@@ -52,7 +56,7 @@ def layouts(cohort: Cohort) -> dict[str, Any]:
 
 @site_step.count("How many people take part, are left out, and fall into each group of the model")
 def census(cohort: Cohort, agreed: dict[str, Any], reweighted: bool) -> dict[str, Any]:
-    groups = judged_groups(cohort.parameters, levels_of(cohort.variables, cohort.roster), reweighted)
+    groups = census_groups(cohort.parameters, levels_of(cohort.variables, cohort.roster), reweighted)
     cells = [group[0] for group in groups if len(group) == 1]
     values = design_matrix(cells, len(cohort), cohort.values)
     members, place = values != 0, {cell: index for index, cell in enumerate(cells)}

@@ -157,7 +157,7 @@ def foreseen_risks(
 
     Only the first step at fault is named, since the sheet leaves the site before anybody has approved it.
     """
-    risks = []
+    risks: list[str] = []
     made_by: dict[str, Step] = {}
     for step in steps:
         if step.name in cohorts and is_judged(step):

@@ -76,7 +76,7 @@ class Gate:
     def _groups(self) -> list[str]:
         """The names of the groups in the census, `inside` and then `outside`."""
         levels = opening.levels_of(self._step.variables, self._roster)
-        groups = opening.judged_groups(self._step.parameters, levels, self._step.computation.reweighted)
+        groups = opening.census_groups(self._step.parameters, levels, self._step.computation.reweighted)
         names = [" and ".join(column.name for column in group) for group in groups]
         return names + [f"those who differ from the rest in {name}" for name in names]
 
