@@ -1,6 +1,7 @@
 """A whole run with every site in this process."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -123,6 +124,17 @@ class Simulation:
         for name, node in self.nodes.items():
             gather_site_results(result, name, node.home.results(session.plan.run))
 
+    def run_approving_risks(self, result: Path) -> None:
+        """A differencing risk that no sheet foresaw stops the run, and the next sheet names it."""
+        for attempts_left in reversed(range(len(self.study_file.study.steps) + 1)):
+            try:
+                return self.run(result)
+            except Refusal as refusal:
+                if refusal.code != "differencing" or not attempts_left:
+                    raise
+                shutil.rmtree(result)
+                result.mkdir()
+
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         for node in self.nodes.values():
@@ -135,6 +147,6 @@ def simulate(path: Path, out: Path, watcher: Watcher | None = None, kind: type[S
     with staging(out, study_file.study) as (result, work):
         simulation = kind(study_file, work, watcher)
         try:
-            simulation.run(result)
+            simulation.run_approving_risks(result)
         finally:
             simulation.close()

@@ -51,7 +51,7 @@ def receive_proposal(home: Home, store: Store, proposal: Proposal, attachments: 
     for name in study.attachments():
         if name not in attachments or sha256(attachments[name]) != plan.attachments.get(name):
             raise Malformed("an attachment is not the one that the plan names")
-        replace_file(attachment_path(home.run_folder(plan.run), plan, name), attachments[name])
+        replace_file(attachment_path(home.run_folder(plan.run), plan, name), attachments[name], home.durable)
     risks, exposed, examined = _risks(home, store, proposal, study)
     store.query(
         "INSERT INTO runs (run, proposal, secret, risks, exposed, examined) VALUES (?, ?, ?, ?, ?, ?)",

@@ -32,20 +32,23 @@ def _policy(path: Path, content: bytes) -> Policy:
 class Home:
     """Policy, peers and datasets are read afresh on each use, so that edits need no restart."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, durable: bool = True) -> None:
+        """A throw-away site need not wait for the disk."""
+        self.folder, self.durable = folder, durable
         if not (folder / "site.toml").exists():
             raise BadInput(f"{folder} holds no site. Run commissure site enrol, or name the site's folder with --home")
         self.name: str = read_toml(folder / "site.toml")["name"]
 
     @classmethod
-    def create(cls, folder: Path, name: str, policy: Policy | None = None, identity: bytes | None = None) -> "Home":
+    def create(
+        cls, folder: Path, name: str, policy: Policy | None = None, identity: bytes | None = None, durable: bool = True
+    ) -> "Home":
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        replace_file(folder / "identity.key", (identity or os.urandom(32)).hex().encode())
-        replace_file(folder / "split.key", os.urandom(32).hex().encode())
-        replace_file(folder / "policy.toml", (policy or Policy()).as_file().encode())
-        replace_file(folder / "site.toml", tomli_w.dumps({"name": name}).encode())
-        return cls(folder)
+        replace_file(folder / "identity.key", (identity or os.urandom(32)).hex().encode(), durable)
+        replace_file(folder / "split.key", os.urandom(32).hex().encode(), durable)
+        replace_file(folder / "policy.toml", (policy or Policy()).as_file().encode(), durable)
+        replace_file(folder / "site.toml", tomli_w.dumps({"name": name}).encode(), durable)
+        return cls(folder, durable)
 
     def _content(self, name: str) -> bytes:
         try:
@@ -102,7 +105,7 @@ class Home:
         return identity
 
     def _write(self, name: str, content: Mapping[str, str]) -> None:
-        replace_file(self.folder / name, json.dumps(content, indent=2).encode())
+        replace_file(self.folder / name, json.dumps(content, indent=2).encode(), self.durable)
 
     def dataset_names(self) -> list[str]:
         return sorted(path.stem for path in (self.folder / "datasets").glob("*.toml"))
@@ -115,7 +118,7 @@ class Home:
 
     def add_dataset(self, name: str, dataset: Dataset) -> None:
         content = tomli_w.dumps(dataset.model_dump(mode="json", exclude_defaults=True))
-        replace_file(self.folder / "datasets" / f"{name}.toml", content.encode())
+        replace_file(self.folder / "datasets" / f"{name}.toml", content.encode(), self.durable)
 
     def run_folder(self, run: str) -> Path:
         return self.folder / "runs" / run
