@@ -10,6 +10,7 @@ import numpy as np
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.statistics.least_squares import ROUNDING
+from computations.catalogue.statistics.outcome_cells import cell_members
 from computations.catalogue.statistics.outcomes import CONSTANT, EXPLAINED, WITHHELD, among
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -41,8 +42,13 @@ def available(cohort: Cohort) -> dict[str, Integers]:
     y, present = _outcomes(cohort)
     cells = cell_columns(cohort.parameters.design_formula.terms, levels_of(cohort.variables, cohort.roster))
     values = design_matrix(cells, len(cohort), cohort.values).T[:, :, None]
+    members = cell_members(cohort)[0][:, :, None]
     groups = [y != 0, y != 1, *(cell != 0 for cell in values), *(cell != np.median(cell) for cell in values)]
     return {
+        "sizes": np.array([cohort.people(present & cell) for cell in members], int).reshape(-1, y.shape[1]),
+        "within": np.array(
+            [cohort.people(present & cell & (y != usual)) for cell in members for usual in (0, 1)], int
+        ).reshape(-1, 2, y.shape[1]),
         "rows": present.sum(axis=0),
         "people": cohort.people(present),
         "groups": np.array([cohort.people(present & group) for group in groups]),
@@ -55,6 +61,8 @@ def objections(cohort: Cohort, inverse: Array | None) -> Integers:
     counts = cohort.pooled(available)
     allowed = cohort.rules.supports(cohort.design().shape[1], counts["people"]) & (counts["people"] > 0)
     allowed &= ~cohort.rules.too_few(np.vstack([counts["groups"], counts["people"]])).any(axis=0)
+    judged = counts["sizes"][:, None] >= cohort.rules.min_cell
+    allowed &= ~(cohort.rules.too_few(counts["within"]) & judged).any(axis=(0, 1))
     if inverse is not None:
         z, passed = _standardised(cohort), _allowed(cohort)
         highest = [

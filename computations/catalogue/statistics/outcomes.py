@@ -11,11 +11,12 @@ from pydantic import Field, model_validator
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.statistics.moments import Moments, read_moments
+from computations.catalogue.statistics.outcome_cells import at_risk, cell_members, differing_by_cell
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
 from computations.layout import Layout
-from computations.opening import pooled_design
+from computations.opening import census, pooled_design
 from computations.parameters import Attachment, Parameters, Uses
 from computations.sites import Sites, Thresholds
 from computations.values import bounded
@@ -70,8 +71,35 @@ def among(outer: Mask, inner: Mask) -> Mask:
     return columns
 
 
+@site_step.count("For outcomes with many zeros, the same counts within each group of the model", once=True)
+def outcome_cells(cohort: Cohort) -> tuple[Integers, ...]:
+    """The outcomes at risk, alike at every site; the groups' sizes and counts; and whether this site's own fail."""
+    counts, everyone, least = cohort.pooled(outcome_counts), cohort.pooled(census), cohort.rules.min_cell
+    members, of_site = cell_members(cohort)
+    judged = np.append(everyone["inside"], everyone["outside"])
+    has_random_site = any(random.group == "site" for random in cohort.parameters.design_formula.random)
+    smallest = least if has_random_site else judged[judged > 0].min(initial=everyone["people"])
+    doubtful = at_risk(counts[:2], everyone["rows"], everyone["people"], smallest, least)
+    doubtful &= releasable(counts, Thresholds(min_cell=least))
+    own, sizes = (
+        differing_by_cell(cohort, members, among(cohort.recall("candidates"), doubtful)),
+        cohort.people(members.T),
+    )
+    objections = cohort.rules.too_few(own[of_site & (sizes >= least)]).any(axis=(0, 1))
+    return np.flatnonzero(doubtful), sizes[~of_site], own[~of_site], objections.astype(int)
+
+
+def _passing(counts: Integers, cells: tuple[Integers, ...], sites: int, thresholds: Thresholds) -> Mask:
+    allowed, (positions, sizes, by_cell, objections) = releasable(counts, thresholds), cells
+    # The census has refused any real group that is smaller: these are a few who happen to have a 0 or a 1.
+    failing = thresholds.too_few(by_cell[sizes >= thresholds.min_cell]).any(axis=(0, 1))
+    allowed[positions // sites] = ~failing & (objections == 0)
+    return allowed
+
+
 def _allowed(cohort: Cohort, chosen: Mask | None) -> Mask:
-    allowed = releasable(cohort.pooled(outcome_counts), Thresholds(min_cell=cohort.rules.min_cell))
+    thresholds = Thresholds(min_cell=cohort.rules.min_cell)
+    allowed = _passing(cohort.pooled(outcome_counts), cohort.pooled(outcome_cells), len(cohort.roster), thresholds)
     return allowed if chosen is None else among(allowed, chosen)
 
 
@@ -109,7 +137,7 @@ def outcome_products(cohort: Cohort, chosen: Mask, mean: Array, sd: Array) -> Ar
     return bounded(products, 2 * design.rows)
 
 
-SITE_STEPS = (outcome_counts, outcome_sums, outcome_squares, outcome_products)
+SITE_STEPS = (outcome_counts, outcome_cells, outcome_sums, outcome_squares, outcome_products)
 
 
 @dataclass
@@ -141,7 +169,8 @@ async def pool_outcomes(sites: Sites, parameters: Outcomes) -> PooledOutcomes:
         candidates = read_mask(sites.attachment(parameters.mask), parameters.mask, layout)
 
     counts = await sites.sum(outcome_counts, candidates)
-    released = among(candidates, releasable(counts, sites.thresholds))
+    cells = await sites.sum(outcome_cells)
+    released = among(candidates, _passing(counts, cells, len(sites.names), sites.thresholds))
     incomplete = among(candidates, counts[2] > 0)
     background = np.zeros(layout.size)
     background[released] = mean = await sites.sum(outcome_sums) / sites.rows

@@ -10,7 +10,8 @@ from computations.arrays import Array, Integers, Mask
 from computations.catalogue.statistics.adjustment import false_discovery
 from computations.catalogue.statistics.contrasts import Hypotheses
 from computations.catalogue.statistics.estimates import Estimates
-from computations.catalogue.statistics.outcomes import local_moments, released_columns, released_moments
+from computations.catalogue.statistics.outcome_cells import at_risk, cell_members, differing_by_cell
+from computations.catalogue.statistics.outcomes import among, local_moments, released_columns, released_moments
 from computations.catalogue.statistics.own_fit import fit_alone, local_design
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -41,8 +42,14 @@ def chosen_rows(wanted: Sequence[str], hypotheses: Hypotheses) -> list[int]:
 @site_step.count("For each outcome, how many sites have too few people in it for an estimate of their own", once=True)
 def sites_withholding(cohort: Cohort, chosen: Mask) -> Integers:
     cohort.remember("per_site.chosen", chosen)
-    differing = local_moments(cohort)[1][:, released_columns(cohort, chosen)[cohort.recall("candidates")]]
-    return np.asarray(cohort.rules.too_few(differing).any(axis=0), np.int64)
+    columns, members, people = released_columns(cohort, chosen), cell_members(cohort)[0], cohort.people()
+    differing, sizes = local_moments(cohort)[1][:, columns[cohort.recall("candidates")]], cohort.people(members.T)
+    # A group that is itself too small here gets no estimate of its own.
+    judged, failing = sizes >= cohort.rules.min_cell, cohort.rules.too_few(differing).any(axis=0)
+    doubtful = at_risk(differing, len(cohort), people, sizes[judged].min(initial=people), cohort.rules.min_cell)
+    by_cell = differing_by_cell(cohort, members[judged], among(columns, doubtful))
+    failing[doubtful] |= cohort.rules.too_few(by_cell).any(axis=(0, 1))
+    return failing.astype(np.int64)
 
 
 @site_step.collect(

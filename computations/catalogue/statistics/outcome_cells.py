@@ -1,0 +1,52 @@
+"""The cell rule for outcomes within the groups of a design.
+
+XᵀY holds an outcome's sum in each group, so an outcome that is zero for most people can rest on one
+person there although many have it overall.
+"""
+
+import numpy as np
+
+from computations.arrays import Integers, Mask
+from computations.cohort import Cohort
+from computations.design import cell_columns, design_matrix
+from computations.opening import levels_of
+
+
+def cell_members(cohort: Cohort) -> tuple[Mask, Mask]:
+    """Groups × rows, reference levels included, and which of the groups lie within one site."""
+    formula = cohort.parameters.design_formula
+    cells = cell_columns(formula.all_terms, levels_of(cohort.variables, cohort.roster))
+    members, of_site = [], []
+    for cell, values in zip(cells, design_matrix(cells, len(cohort), cohort.values).T, strict=True):
+        # A number may be a category in disguise, coded 0 and 1, 1 and 2, or −1 and 1.
+        groups = [values != 0] if cell.is_indicator else [values != 0, values == 0, values == 1, values != 1]
+        members += groups
+        of_site += [any(factor.variable == "site" for factor, _ in cell.parts)] * len(groups)
+    if any(random.group == "site" for random in formula.random):
+        members, of_site = [*members, np.ones(len(cohort), bool)], [*of_site, True]
+    return np.array(members, bool).reshape(len(of_site), len(cohort)), np.array(of_site, bool)
+
+
+def differing_by_cell(cohort: Cohort, members: Mask, columns: Mask) -> Integers:
+    """Groups × 2 × `columns`: the people with a value other than 0, and other than 1. It reads the outcomes again."""
+    counts = np.zeros((len(members), 2, int(columns.sum())), np.int32)
+    if not counts.size:
+        return counts
+    seen, last = np.zeros(counts.shape, bool), np.full(len(members), -1)
+    for rows, y in cohort.blocks(cohort.parameters.outcomes, columns):
+        for row, values in zip(range(rows.start, rows.stop), y, strict=True):
+            now = np.array([values != 0, values != 1])
+            for group in np.flatnonzero(members[:, row]):
+                if last[group] != cohort.person[row]:
+                    seen[group], last[group] = False, cohort.person[row]
+                counts[group] += now & ~seen[group]
+                seen[group] |= now
+    return counts
+
+
+def at_risk(differing: Integers, rows: int, people: int, smallest: int, min_cell: int) -> Mask:
+    """The columns with enough zeros, or ones, to leave too few people in a group of `smallest`.
+
+    With repeated visits, a person's values may all lie outside a group, and counts of people bound nothing.
+    """
+    return np.asarray((smallest - (people - differing) < min_cell).any(axis=0) | (rows > people))
