@@ -79,7 +79,7 @@ def add_clusters(
     )
     if forming_p > CLUSTER_P:
         result.warnings.append(
-            f"With cluster_p above {CLUSTER_P:g}, real images give false clusters more often than their p values say."
+            f"With cluster_p above {CLUSTER_P:g}, real images can give more false clusters than their p values say."
         )
     if fwhm[np.array(grid.shape) > 1].min(initial=np.inf) < SMOOTH_ENOUGH:
         result.warnings.append(

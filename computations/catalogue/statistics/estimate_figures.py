@@ -30,8 +30,10 @@ def term_figures(estimates: "Estimates", background: Array) -> list[Figure]:
         return [_one_outcome(estimates, rows[:PLOTTED_OUTCOMES])]
     if estimates.layout.names:
         return [_many_outcomes(estimates, row) for row in rows[:PLOTTED_TERMS]]
-    grid = estimates.grid
-    return [_slices(estimates, row, grid, background) for row in rows[:PLOTTED_TERMS]] if grid else []
+    if (grid := estimates.grid) is None:
+        return []
+    anatomy = grid.volume(background.astype(np.float32))
+    return [_slices(estimates, row, grid, anatomy) for row in rows[:PLOTTED_TERMS]]
 
 
 def _intervals(title: str, labels: list[str], t: Array, reach: Array, p: Array, caption: str) -> Figure:
@@ -61,14 +63,14 @@ def _many_outcomes(estimates: "Estimates", row: int) -> Figure:
     return _intervals(estimates.terms[row], names, t[shown], reach, estimates.p_fdr[row, shown], caption)
 
 
-def _slices(estimates: "Estimates", row: int, grid: Grid, background: Array) -> Figure:
+def _slices(estimates: "Estimates", row: int, grid: Grid, anatomy: Array) -> Figure:
     found = estimates.p_fdr[row] < 0.05
     caption = f"{int(found.sum()):,} voxels with p (FDR) below 0.05, on the pooled mean image."
     if not found.any():
         caption = "No voxel has p (FDR) below 0.05. Shown are those with uncorrected p below 0.001."
         found = estimates.p[row] < 0.001
-    overlay = grid.volume(np.where(found, estimates.statistic[row], 0), estimates.columns)
-    return Slices(estimates.terms[row], grid, overlay, grid.volume(background), "t", caption=caption)
+    overlay = grid.volume(np.where(found, estimates.statistic[row], 0).astype(np.float32), estimates.columns)
+    return Slices(estimates.terms[row], grid, overlay, anatomy, "t", caption=caption)
 
 
 def millimetres(grid: Grid, columns: Integers) -> dict[str, Array]:

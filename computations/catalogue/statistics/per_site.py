@@ -45,7 +45,7 @@ def sites_withholding(cohort: Cohort, chosen: Mask) -> Integers:
     columns, members, people = released_columns(cohort, chosen), cell_members(cohort)[0], cohort.people()
     differing, sizes = local_moments(cohort)[1][:, columns[cohort.recall("candidates")]], cohort.people(members.T)
     # A group that is itself too small here gets no estimate of its own.
-    judged, failing = sizes >= cohort.rules.min_cell, cohort.rules.too_few(differing).any(axis=0)
+    judged, failing = sizes >= cohort.rules.min_cell, np.asarray(cohort.rules.too_few(differing).any(axis=0))
     doubtful = at_risk(differing, len(cohort), people, sizes[judged].min(initial=people), cohort.rules.min_cell)
     by_cell = differing_by_cell(cohort, members[judged], among(columns, doubtful))
     failing[doubtful] |= cohort.rules.too_few(by_cell).any(axis=(0, 1))
