@@ -18,6 +18,7 @@ def detection(folder):
     simulate(SHARED / "chest-ct" / "study.toml", folder / "out")
     metrics = read_summary(folder / "out" / "detect")["metrics"]
     note("Public CT, the study as it stands", f"macro F1 {metrics['macro_f1']:.3f}, AUC {metrics['auc']:.3f}")
+    note("Public CT, the recipe pooled in plain torch, by seed", listed(plain_recipe(scans, labels, tested)))
     dealt, alone = np.arange(len(scans)) % 3, []
     for one in range(3):
         found = predictions(folder / f"alone{one}", scans, np.where(tested | (site == one), labels, ""), tested, dealt)
@@ -25,21 +26,11 @@ def detection(folder):
     note("Public CT, each site alone", listed(alone))
 
 
-def seeds(folder):
-    """How much of a difference is the seed's. The pooled and lone fits are in plain torch."""
-    scans, labels, tested, site = public_slices()
-    found = [predictions(folder / f"seed{seed}", scans, labels, tested, site, seed=seed) for seed in SEEDS]
-    note("Public CT by seed, three sites", listed([macro_f1(labels, one, tested) for one in found]))
-    note("Public CT by seed, pooled", listed(plain_recipe(scans, labels, tested, ~tested)))
-    alone = [plain_recipe(scans, labels, tested, ~tested & (site == one)) for one in range(3)]
-    note("Public CT by seed, the mean of the sites alone", listed(np.mean(alone, axis=0)))
-
-
 def listed(scores):
     return f"macro F1 {', '.join(f'{score:.3f}' for score in scores)}; mean {np.mean(scores):.3f}"
 
 
-def plain_recipe(scans, labels, tested, trained):
+def plain_recipe(scans, labels, tested):
     """The score for each seed, with torch's own layers, optimiser and shuffling."""
     import torch
 
@@ -47,7 +38,7 @@ def plain_recipe(scans, labels, tested, trained):
     from computations.catalogue.learning.ct.slices import lung_slices
     from computations.cohort import Volume
 
-    recipe, train = CtClassifier(scans="ct", label="label"), np.flatnonzero(trained)
+    recipe, train = CtClassifier(scans="ct", label="label"), np.flatnonzero(~tested)
     backbone, plan = recipe.load_backbone(), recipe.schedule
     bags = [torch.tensor(backbone.features(lung_slices(Volume(one.T, np.eye(4)), 24).pictures)) for one in scans]
     mean, square = (torch.stack([(bags[row] ** power).mean(0) for row in train]).mean(0) for power in (1, 2))
@@ -117,5 +108,4 @@ def main(folder):
         generated_adaptation(folder / "generated")
         generated_adaptation(folder / "other draw", seed=0, testing=150)
         detection(folder)
-        seeds(folder)
         public_adaptation(folder / "public")
