@@ -44,12 +44,13 @@ class StudyFile:
 
     def make_homes(self, folder: Path) -> dict[str, Home]:
         """One throw-away site for each entry, all trusting each other."""
-        homes = {name: Home.create(folder / name, name, self.policy) for name in self.sites}
+        homes = {name: Home.create(folder / name, name, self.policy, durable=False) for name in self.sites}
         for name, home in homes.items():
             home.add_dataset(DATASET, self.sites[name].dataset)
             home.pin({peer: other.identity.public for peer, other in homes.items() if peer != name})
             # A known key makes a simulation's splits repeatable. Real sites keep theirs secret.
-            (home.folder / "split.key").write_text("00" * 32)
+            (key := home.folder / "split.key").unlink()
+            key.write_text("00" * 32)
         return homes
 
 
