@@ -10,6 +10,7 @@ demo: .venv/.core
 
 setup: .venv/.everything
 	scripts/programs redis postgresql chromium
+	$(BIN)/python -m compileall -q computations consortia portal workers
 
 test: check
 	$(BIN)/pytest -n 2 --dist loadgroup -q
