@@ -9,7 +9,7 @@ import tomli_w
 from benchmarks.harness import COMMISSURE, SHARED, NotRun, note, time_process
 from computations.result_files import read_summary
 
-EPOCHS = int(os.environ.get("COMMISSURE_BENCH_EPOCHS", 2))
+EPOCHS = int(os.environ.get("COMMISSURE_BENCH_EPOCHS", 1))
 
 
 def main(folder):
