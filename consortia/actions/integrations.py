@@ -14,15 +14,13 @@ MOST_WEBHOOKS = 20
 
 class TokenFields(serializers.Serializer):
     name = serializers.CharField(max_length=100, help_text="What will use it.")
-    scopes = serializers.MultipleChoiceField(choices=ApiToken.Scope.choices, allow_empty=False, initial={"read"})
+    scopes = serializers.MultipleChoiceField(choices=ApiToken.Scope.choices, allow_empty=False)
     days = serializers.IntegerField(label="Days until it expires", min_value=1, max_value=365, default=90)
 
 
 class WebhookFields(serializers.Serializer):
     url = serializers.URLField(label="URL", max_length=1000, help_text="An HTTPS address that takes a POST of JSON.")
-    events = serializers.MultipleChoiceField(
-        choices=Webhook.Event.choices, allow_empty=False, initial=set(Webhook.Event.values)
-    )
+    events = serializers.MultipleChoiceField(choices=Webhook.Event.choices, allow_empty=False)
 
 
 @action(access.anyone, BROWSER_ONLY, TokenFields)

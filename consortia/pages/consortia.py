@@ -124,7 +124,13 @@ routes = [
     form(
         C + "add-webhook/",
         "webhook-new",
-        Form(integrations.create_webhook, "New webhook", "Add the webhook", then=_show_secret),
+        Form(
+            integrations.create_webhook,
+            "New webhook",
+            "Add the webhook",
+            initial=lambda consortium: {"events": Webhook.Event.values},
+            then=_show_secret,
+        ),
     ),
     page("webhooks/<int:webhook>/", "deliveries", deliveries),
     button("webhooks/<int:webhook>/delete/", "webhook-delete", integrations.delete_webhook),

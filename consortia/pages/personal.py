@@ -102,7 +102,15 @@ routes = [
     page("datasets/ask/", "datasets-ask", choose_consortium),
     page("tokens/", "tokens", tokens),
     form(
-        "new/token/", "token-new", Form(integrations.create_token, "New API token", "Make the token", then=_show_token)
+        "new/token/",
+        "token-new",
+        Form(
+            integrations.create_token,
+            "New API token",
+            "Make the token",
+            initial=lambda: {"scopes": ["read"]},
+            then=_show_token,
+        ),
     ),
     button("tokens/<int:token>/revoke/", "token-revoke", integrations.revoke_token),
     path("join/<slug:secret>/", follow_invitation, name="invitation"),
