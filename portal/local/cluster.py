@@ -1,5 +1,6 @@
 """Redis, a portal, an aggregator and site workers, each in a process of its own on loopback."""
 
+import logging
 import multiprocessing
 import os
 import pkgutil
@@ -32,6 +33,7 @@ def _become_operator(environment: dict[str, str]) -> None:
     threading.Thread(target=watch, daemon=True).start()
     os.environ.update(environment)
     set_up_django()
+    logging.disable(logging.INFO)  # This process writes to the terminal of whoever started the cluster.
 
 
 def _call(function: str, arguments: tuple[Any, ...]) -> Any:
