@@ -74,7 +74,9 @@ def add_agreement(result: Result, by_term: dict[str, tuple[Array, Array]], unit:
         statistic, (first, second) = statistic[:, both], p_fdr[:, both] < 0.05
         varies = (np.ptp(statistic, axis=1) > 0).all()
         counts = (first & second, first & ~second, second & ~first, first & second & (statistic.prod(axis=0) < 0))
-        rows.append((term, int(both.sum()), np.corrcoef(statistic)[0, 1] if varies else None, *map(np.sum, counts)))
+        rows.append(
+            (term, int(both.sum()), np.asarray(np.corrcoef(statistic))[0, 1] if varies else None, *map(np.sum, counts))
+        )
         if varies and term != "intercept" and not term.startswith(("site[", "site-")):
             x, y = statistic[:, :: -(-statistic.shape[1] // _PLOTTED_POINTS)]
             ends = [statistic.min(), statistic.max()]

@@ -105,7 +105,7 @@ class Columns:
         holders = np.array([[one.table.has(name) for name in names] for one in self.joined])
         for one, own in zip(self.joined, holders & (holders.sum(axis=0) == 1), strict=True):
             values[:, own] = self._numbers(one, list(itertools.compress(names, own)))
-        for position in np.flatnonzero(holders.sum(axis=0) != 1):
+        for position in np.flatnonzero(holders.sum(axis=0) != 1).tolist():
             values[:, position] = self._agreed(names[position], lambda one, name: self._numbers(one, [name])[:, 0])
         return values
 
@@ -141,7 +141,7 @@ class Columns:
         # 99 is too often a measurement among features, and a range that admits it has said that it is one.
         suspects = (*CODES, 99) if self.variable.type == "number" and not self.variable.valid else CODES
         extremes = [np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)]
-        for position in np.flatnonzero(np.isin(extremes, suspects).any(axis=0)):
+        for position in np.flatnonzero(np.isin(extremes, suspects).any(axis=0)).tolist():
             for code in sorted(set(likely_codes(values[:, position], suspects)) - set(self.measured)):
                 place = one.table.place(one.rows[values[:, position] == code].min(), columns[position])
                 remedy = "List it under missing, or under measured if it is a measurement"

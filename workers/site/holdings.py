@@ -108,7 +108,7 @@ class Holdings:
 
         located = self.located(source, several=True)
         present = np.array([one is not None for one in located.files], bool)
-        files = [list(located.checked(row).values()) for row in np.flatnonzero(present)]
+        files = [list(located.checked(row).values()) for row in np.flatnonzero(present).tolist()]
         if not files:
             raise BadInput(f"no subject has a file such as {located.label}", code="missing-file")
         paths, settings = [path for own in files for path in own], (located.label, *map(len, files))

@@ -41,4 +41,4 @@ class Channel(virtual.Channel):
 class Transport(virtual.Transport):
     Channel = Channel
     driver_type = driver_name = "commissure"
-    polling_interval = None
+    polling_interval: Any = None  # The poll itself waits.

@@ -58,6 +58,7 @@ class Worker:
                     self.link = link
             return None
         self._complaint = ""
+        job: Job
         match message := frame and frame.message:
             case Check():
                 job = message.ticket, message.kind, 0

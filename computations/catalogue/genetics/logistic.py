@@ -17,9 +17,10 @@ from computations.catalogue.genetics.scan import (
     covariates,
     in_blocks,
 )
+from computations.catalogue.statistics.outcome_cells import design_groups
 from computations.cohort import Cohort
 from computations.contract import site_step
-from computations.design import Column, design_matrix
+from computations.design import Column
 from computations.errors import BadInput, Refusal
 from computations.sites import Sites
 from computations.values import bounded
@@ -30,10 +31,11 @@ SEPARATED = 12.0
 """Log odds that no finite optimum reaches. Beyond them, the sums would rest on ever fewer people."""
 
 
-@site_step.count("How many people are cases, controls, and in each two groups of the model", once=True)
+@site_step.count("How many people are cases and controls in each group of the model, and in each two groups", once=True)
 def group_counts(cohort: Cohort) -> tuple[Integers, Integers]:
     counts, cases = opening.census(cohort, {}, True), cohort.category(cohort.parameters.outcome) == 1
-    return np.array([cases.sum(), (~cases).sum()]), counts["inside"]
+    groups = np.vstack([np.ones(len(cohort), bool), design_groups(cohort)])
+    return np.array([cohort.people((groups & side).T) for side in (cases, ~cases)]), counts["inside"]
 
 
 def _groups(cohort: Cohort, reweighted: bool) -> list[tuple[Column, ...]]:
@@ -43,7 +45,9 @@ def _groups(cohort: Cohort, reweighted: bool) -> list[tuple[Column, ...]]:
 @site_step.sum("The score and information of the model without a variant")
 def null_terms(cohort: Cohort, beta: Array) -> tuple[Array, Array]:
     outcome, (levels, cells) = cohort.parameters.outcome, cohort.pooled(group_counts)
-    cohort.rules.require_cells(levels, [f"{outcome}[{level}]" for level in cohort.variables[outcome].levels[::-1]])
+    within = ["", *(f" and {cell.name}" for (cell,) in _groups(cohort, False))]
+    for counts, level in zip(levels, cohort.variables[outcome].levels[::-1], strict=True):
+        cohort.rules.require_cells(counts, [f"{outcome}[{level}]{group}" for group in within])
     cohort.rules.require_cells(cells, [" and ".join(cell.name for cell in group) for group in _groups(cohort, True)])
     cohort.remember("groups judged", True)
     z = covariates(cohort)
@@ -57,8 +61,7 @@ def carrier_counts(cohort: Cohort, variants: Integers) -> Integers:
         raise Refusal("steps", "blocks of variants follow the model without a variant, and each comes once")
     cohort.remember("block", variants)
     cohort.remember("iterations", 0)
-    cells = design_matrix([cell for (cell,) in _groups(cohort, False)], len(cohort), cohort.values).T != 0
-    counts = released_calls(cohort, variants)[0].counts(variants, cells)
+    counts = released_calls(cohort, variants)[0].counts(variants, design_groups(cohort))
     carriers = counts[:, 0] + counts[:, 1]
     return np.vstack([carriers, carriers + counts[:, 3]])
 
@@ -121,7 +124,7 @@ async def _newton(terms: Terms, beta: Array, active: Mask) -> Scan:
 
 
 async def logistic_scan(sites: Sites, outcome: str, gram: Array, variants: Integers) -> Scan:
-    (cases, controls), _ = await sites.sum(group_counts)
+    cases, controls = (await sites.sum(group_counts))[0][:, 0]
     if not cases or not controls:
         raise BadInput(f"{outcome} has the same level for everyone")
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array, Integers, Mask
+from computations.catalogue.statistics.outcome_cells import design_groups, differing_by_cell
 from computations.catalogue.statistics.outcomes import Moments, among, read_moments, releasable
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -22,14 +23,18 @@ def _local(cohort: Cohort, name: str) -> tuple[Moments, Integers]:
         return cohort.cached(f"moments.{name}", lambda: read_moments(cohort, name, cohort.recall(f"candidates.{name}")))
 
 
-@site_step.count("For each column, how many people have a value other than 0, and other than 1")
+@site_step.count("For each column, how many people have a value other than 0 or 1, in all and in each group")
 def column_counts(cohort: Cohort, name: str, candidates: Mask) -> Integers:
     if cohort.recall(f"candidates.{name}") is not None:
         raise BadInput(f"the columns of {name} are chosen once", shareable=True)
     cohort.remember(f"candidates.{name}", candidates)
     cohort.remember("columns.counted", name)
     moments, differing = _local(cohort, name)
-    return np.vstack([differing, ~np.isfinite(moments.squares)])
+    # Only the columns that some people here have and others lack need to be read again.
+    groups, mixed = design_groups(cohort), (differing[0] > 0) & (differing[0] < len(cohort))
+    by_group = np.outer(cohort.people(groups.T), differing[0] > 0)
+    by_group[:, mixed] = differing_by_cell(cohort, groups, among(candidates, mixed), name)[:, 0]
+    return np.vstack([differing, ~np.isfinite(moments.squares), by_group])
 
 
 @site_step.sum("The sum of each column")

@@ -81,7 +81,7 @@ def estimate_distortions(volumes: Sequence[Volume], gradients: Gradients, phase_
     """
     plain, weighted = np.flatnonzero(gradients.unweighted), np.flatnonzero(~gradients.unweighted)
     transforms = np.array([np.eye(4)] * len(volumes))
-    transforms[plain] = motion.realign([volumes[i] for i in plain])
+    transforms[plain] = motion.realign([volumes[i] for i in plain.tolist()])
     reference = space.blurred(volumes[plain[0]], motion.BLUR)
     where = space.at_most(motion.POINTS, motion.foreground(reference))
     points, smooth = space.voxel_points(reference, where), [space.blurred(one, motion.BLUR) for one in volumes]

@@ -42,7 +42,8 @@ class Contrasted(Parameters):
 
     def hypotheses(self, variables: Mapping[str, Variable], roster: Sequence[str]) -> "Hypotheses":
         reader = _Reader(self, levels_of(variables, roster))
-        single, joint = dict(zip(reader.names, np.eye(len(reader.names)), strict=True)), {}
+        single: dict[str, Array] = dict(zip(reader.names, np.eye(len(reader.names)), strict=True))
+        joint = {}
         # The coefficients of a spline mean little one by one, so it is always tested as a whole.
         splines = {c.term: c.term for c in reader.columns if any(f.knots for f, _ in c.parts) and not self.is_private}
         for name, contrast in (self.contrasts | splines).items():

@@ -128,7 +128,7 @@ class Estimates:
         maps = [Map("mask", self.layout, self.estimable, self.columns), *self.maps_of(self.terms, quantities)]
         for name in extra:
             values = self.se if name == "se" else self.further.get(name, self.se * np.nan)
-            rows = np.flatnonzero(np.isfinite(values).any(axis=1))
+            rows = np.flatnonzero(np.isfinite(values).any(axis=1)).tolist()
             maps += self.maps_of([self.terms[row] for row in rows], {name: values[rows]})
         return maps
 

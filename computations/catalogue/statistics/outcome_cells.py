@@ -27,13 +27,20 @@ def cell_members(cohort: Cohort) -> tuple[Mask, Mask]:
     return np.array(members, bool).reshape(len(of_site), len(cohort)), np.array(of_site, bool)
 
 
-def differing_by_cell(cohort: Cohort, members: Mask, columns: Mask) -> Integers:
+def design_groups(cohort: Cohort) -> Mask:
+    """Groups × rows: those on whom each column of the design is non-zero, reference levels included."""
+    formula = cohort.parameters.design_formula
+    cells = cell_columns(formula.all_terms if formula else [], levels_of(cohort.variables, cohort.roster))
+    return np.asarray(design_matrix(cells, len(cohort), cohort.values).T != 0)
+
+
+def differing_by_cell(cohort: Cohort, members: Mask, columns: Mask, name: str | None = None) -> Integers:
     """Groups × 2 × `columns`: the people with a value other than 0, and other than 1. It reads the outcomes again."""
     counts = np.zeros((len(members), 2, int(columns.sum())), np.int32)
     if not counts.size:
         return counts
     seen, last = np.zeros(counts.shape, bool), np.full(len(members), -1)
-    for rows, y in cohort.blocks(cohort.parameters.outcomes, columns):
+    for rows, y in cohort.blocks(name or cohort.parameters.outcomes, columns):
         for row, values in zip(range(rows.start, rows.stop), y, strict=True):
             now = np.array([values != 0, values != 1])
             for group in np.flatnonzero(members[:, row]):

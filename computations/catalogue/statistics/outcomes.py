@@ -60,8 +60,11 @@ def outcome_counts(cohort: Cohort, candidates: Mask) -> Integers:
 
 
 def releasable(counts: Integers, thresholds: Thresholds) -> Mask:
-    """A 0/1 outcome is an indicator, so the few who lack it are as exposed as the few who have it."""
-    return np.asarray(~thresholds.too_few(counts[:2]).any(axis=0) & (counts[2] == 0))
+    """The rows count people who differ from 0, people who differ from 1, sites with gaps, and then any groups.
+
+    A 0/1 outcome is an indicator, so the few who lack it are as exposed as the few who have it.
+    """
+    return np.asarray(~thresholds.too_few(np.delete(counts, 2, axis=0)).any(axis=0) & (counts[2] == 0))
 
 
 def among(outer: Mask, inner: Mask) -> Mask:

@@ -174,7 +174,7 @@ def _forest(by_site: _BySite, pooled: Estimates, place: int, row: int, outcome: 
     name = pooled.layout.names[np.flatnonzero(pooled.columns)[outcome]]
     return Intervals(
         f"{name}: {pooled.terms[row]} by site",
-        [*(by_site.sites[site] for site in present), "Random effects", "Pooled"],
+        [*(by_site.sites[site] for site in present.tolist()), "Random effects", "Pooled"],
         centre,
         centre - reach,
         centre + reach,

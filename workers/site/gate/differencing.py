@@ -46,7 +46,7 @@ class Groups:
         labels, self.group = np.unique(3 * before + side, return_inverse=True)
         parents, parts = np.unique(labels // 3, return_counts=True)
         new = np.repeat((parts > 1) | (parents < 0), parts)
-        return any(self._too_few(index, min_cell) for index in np.flatnonzero(new))
+        return any(self._too_few(index, min_cell) for index in np.flatnonzero(new).tolist())
 
     def _rows(self, cohort: SiteCohort) -> Sequence[int] | slice:
         if not self.subjects:

@@ -143,7 +143,7 @@ class Gate:
 
     def require_cells(self, counts: Integers, names: Sequence[str]) -> None:
         self._require_exact()
-        for index in np.flatnonzero(self.too_few(counts)):
+        for index in np.flatnonzero(self.too_few(counts)).tolist():
             raise Refusal(
                 "min_cell",
                 f"a group must hold at least {self.min_cell} people over all sites, and this one does not: "

@@ -8,12 +8,11 @@ from computations.arrays import Array, Integers, Mask
 from computations.catalogue.networks.clustering import nearest_centres
 from computations.catalogue.networks.states.site_windows import site_windows
 from computations.catalogue.statistics.least_squares import least_squares
+from computations.catalogue.statistics.outcome_cells import design_groups
 from computations.catalogue.statistics.outcomes import Moments, releasable
 from computations.cohort import Cohort
 from computations.contract import site_step
-from computations.design import cell_columns, design_matrix
 from computations.layout import Layout
-from computations.opening import levels_of
 from computations.results import Result, Table
 from computations.sites import Sites, Thresholds
 
@@ -42,16 +41,10 @@ def state_counts(cohort: Cohort, centres: Array) -> tuple[Integers, Integers]:
     cohort.remember("measures", measures)
     _keep(cohort, measures, changes, courses)
     differing = np.array([cohort.people(measures != 0), cohort.people(measures != 1), np.zeros(measures.shape[1], int)])
-    if cohort.parameters.design_formula:
-        by_group = [cohort.people(group[:, None] & (measures != 0)) for group in _groups(cohort)]
-        differing = np.vstack([differing, *by_group])
-    return differing, cohort.people(changes.reshape(len(cohort), -1) > 0).reshape(states, states)
-
-
-def _groups(cohort: Cohort) -> Mask:
-    """Groups × rows: the design's sums of a measure cover only those of a group who have it."""
-    cells = cell_columns(cohort.parameters.design_formula.all_terms, levels_of(cohort.variables, cohort.roster))
-    return np.asarray(design_matrix(cells, len(cohort), cohort.values).T != 0)
+    by_group = [cohort.people(group[:, None] & (measures != 0)) for group in design_groups(cohort)]
+    return np.vstack([differing, *by_group]), cohort.people(changes.reshape(len(cohort), -1) > 0).reshape(
+        states, states
+    )
 
 
 def _keep(cohort: Cohort, measures: Array, changes: Integers, courses: list[Integers]) -> None:
@@ -76,7 +69,7 @@ def _keep(cohort: Cohort, measures: Array, changes: Integers, courses: list[Inte
 
 def releasable_measures(differing: Integers, thresholds: Thresholds) -> Mask:
     """Occupancies add up to 1, so one that is withheld takes the rarest of the others with it."""
-    allowed = releasable(differing, thresholds) & ~thresholds.too_few(differing[3:]).any(axis=0)
+    allowed = releasable(differing, thresholds)
     occupancies = allowed[: len(allowed) // 2]
     entered = differing[0, : len(occupancies)]
     if not occupancies.all():

@@ -198,3 +198,11 @@ def test_hardy_weinberg_equals_enumeration_in_whole_numbers(threshold):
         alike = [count for table, count in ways.items() if 2 * table[0] + table[1] == 2 * a + b]
         expected.append(sum(count for count in alike if count <= ways[a, b, c]) / sum(alike) < threshold)
     assert list(out_of_equilibrium(Counts(np.array(tables).T), threshold)) == expected
+
+
+def test_a_lone_case_within_a_group_is_refused(tmp_path):
+    case = example(binary=True, ancestry=0)
+    women = np.flatnonzero(case.values["sex"] == "female")
+    case.values["trait"][women[0]], case.values["trait"][women[1:]] = "case", "control"
+    with pytest.raises(Refusal, match=r"trait\[case\] and sex\[female\]"):
+        run(case, tmp_path)

@@ -133,3 +133,10 @@ def test_one_person_who_alone_sets_a_within_site_effect_is_protected(tmp_path):
 def test_site_cannot_be_kept(tmp_path):
     with pytest.raises(BadInput, match="site is what is removed"):
         run(example(keep="age + site"), tmp_path)
+
+
+def test_a_feature_that_one_woman_has_among_many_men_is_withheld(tmp_path):
+    case = example()
+    case.values["data"][np.flatnonzero(case.values["sex"] == "female")[1:], 0] = 0
+    simulate(case.write(tmp_path), tmp_path / "out")
+    assert "single out too few people (data_0)" in (tmp_path / "out/harmonise/result.json").read_text()

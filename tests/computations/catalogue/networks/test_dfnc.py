@@ -100,6 +100,7 @@ def test_constant_regions_are_reported_and_the_rest_finishes(tmp_path):
     states, warnings = np.load(out / "states/states.npy"), read_summary(out / "states")["warnings"]
     assert not states[:, 7, :7].any()
     assert match(pairs(states[:, :7, :7]), pairs(STATES[:, :7, :7]))[1].min() > 0.95
+    warnings = [warning for warning in warnings if "withheld" not in warning]
     assert ["not estimable" in w and "column 8" in w for w in warnings] == [True, False]
     assert "column 1 of 8" in warnings[1]
 
