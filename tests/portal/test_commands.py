@@ -32,11 +32,12 @@ def test_site_commands_and_the_catalogue_load_neither_django_nor_heavy_libraries
 import contextlib, sys
 from portal.cli import main
 from computations.catalogue import computation_names, find_computation
-import workers.site.worker
 with contextlib.suppress(SystemExit):
     main(["site", "--help"])
 [find_computation(name) for name in computation_names()]
-print({"django", "torch", "ants", "dipy", "nilearn", "sklearn", "matplotlib", "statsmodels"} & set(sys.modules))
+assert "django" not in sys.modules
+import workers.site.worker  # kombu looks for Django's lazy strings, but sets nothing up.
+print({"django.db", "torch", "ants", "dipy", "nilearn", "sklearn", "matplotlib", "statsmodels"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1] == "set()"
 
