@@ -37,6 +37,16 @@ class Refusal(Problem):
         super().__init__(message, code=rule, shareable=True)
 
 
+_EXTRAS = {"torch": "learning", "huggingface_hub": "learning", "nilearn": "imaging", "pydicom": "dicom", "boto3": "s3"}
+
+
+def as_problem(error: Exception) -> Problem | None:
+    """What a person can do about an error, or None if it is a fault of the program."""
+    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+        return Problem(f"this needs Commissure to be installed with its extra [{extra}]", code="extra", shareable=True)
+    return error if isinstance(error, Problem) else None
+
+
 def problem_of(kind: str, code: str, message: str) -> Problem:
     """Rebuild a problem that was reported as text."""
     if kind == Refusal.kind:

@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from computations.errors import Problem
+    from computations.errors import as_problem
 
     try:
         return int(arguments.run(arguments) or 0)
@@ -57,7 +57,7 @@ def _run(arguments: argparse.Namespace) -> int:
     except Exception as error:
         if os.environ.get("COMMISSURE_TRACEBACK"):
             raise
-        known = isinstance(error, Problem | OSError)
+        problem = as_problem(error)
         hint = f"{type(error).__name__}: {error} (set COMMISSURE_TRACEBACK=1 to see where)"
-        print(f"commissure: {error if known else hint}", file=sys.stderr)
-        return error.exit_status if isinstance(error, Problem) else 1
+        print(f"commissure: {problem or (error if isinstance(error, OSError) else hint)}", file=sys.stderr)
+        return problem.exit_status if problem else 1

@@ -128,6 +128,15 @@ def test_a_failed_simulation_names_the_place_and_leaves_no_result(tmp_path, comm
     assert sorted(path.name for path in tmp_path.iterdir()) == ["A", "B", "C", "study.toml"]
 
 
+def test_a_missing_extra_is_named(tmp_path, commissure, monkeypatch):
+    def lacking_torch(*arguments):
+        raise ModuleNotFoundError(name="torch")
+
+    monkeypatch.setattr("computations.catalogue.statistics.regression.least_squares", lacking_torch)
+    status, _, error = commissure("simulate", example().write(tmp_path), "--out", tmp_path / "out")
+    assert (status, error) == (1, "commissure: this needs Commissure to be installed with its extra [learning]\n")
+
+
 def test_a_simulation_replaces_its_earlier_result_but_nobodys_files(tmp_path, commissure):
     study, out = example().write(tmp_path / "data"), tmp_path / "out"
     (out / "fit").mkdir(parents=True)

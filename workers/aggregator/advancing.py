@@ -7,7 +7,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from redis import RedisError
 
-from computations.errors import Problem
+from computations.errors import Problem, as_problem
 from consortia.exchange import lifecycle
 from consortia.models import Run
 from workers.aggregator import claims
@@ -55,4 +55,4 @@ def _advance(run: str) -> None:
     except Exception as error:
         logger.exception("The coordinator failed", extra={"run": run})
         sentence = f"the aggregator met an unexpected {type(error).__name__}; its log has the details"
-        lifecycle.end(row, Run.State.FAILED, Problem(sentence, code="internal"))
+        lifecycle.end(row, Run.State.FAILED, as_problem(error) or Problem(sentence, code="internal"))

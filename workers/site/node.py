@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from computations.errors import Problem, Refusal
+from computations.errors import Problem, Refusal, as_problem
 from workers.protocol.keys import sha256
 from workers.protocol.messages import Approval, Checked, Closing, Failure, Frame, Profile, Proposal, Request
 from workers.protocol.packing import Malformed, unpack
@@ -101,4 +101,4 @@ class Node:
 
 
 def _as_problem(error: Exception) -> Problem:
-    return error if isinstance(error, Problem) else Problem("an unexpected error", code="internal")
+    return as_problem(error) or Problem("an unexpected error", code="internal")
