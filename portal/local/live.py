@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import signal
 import sys
@@ -27,9 +28,11 @@ def stop_on_termination() -> None:
 
 
 def join_sites(cluster: Cluster, homes: Mapping[str, Home], codes: Mapping[str, str]) -> None:
+    # Sites that each took every core would spend most of their time waiting for each other's threads.
+    threads = str(max(1, (os.cpu_count() or 1) // len(homes)))
     for name, home in homes.items():
         cluster.enrol(home, codes[name])
-        cluster.start_site(home)
+        cluster.start_site(home, {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads})
     cluster.wait(lambda: cluster.call("portal.local.operating:have_published", list(homes)), "the sites' workers")
 
 
