@@ -77,3 +77,9 @@ def test_compressed_dicom_equals_itk(shared, name):
     np.testing.assert_allclose(
         volume.affine @ [9, 7, 0, 1] * [-1, -1, 1, 1], [*images[0].TransformIndexToPhysicalPoint((9, 7, 0)), 1]
     )
+
+
+def test_no_break_spaces_in_a_stats_file_change_nothing(shared, tmp_path):
+    original = shared / "formats/freesurfer/training/sub-01/stats/aseg.stats"
+    (tmp_path / "aseg.stats").write_text(original.read_text().replace(" ", "\N{NO-BREAK SPACE}"), encoding="utf-8")
+    assert read_measures(tmp_path / "aseg.stats") == read_measures(original)

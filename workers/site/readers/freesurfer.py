@@ -34,7 +34,7 @@ def read_measures(path: Path) -> Measures:
             from workers.site.readers.cat12 import read_regions
 
             return read_regions(path)
-        text = read_text(path, MAX_BYTES)
+        text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
         if text.startswith(("# Title", "# Table of", "# Measure")) or "\n# ColHeaders" in text:
             return _native(text.splitlines(), path.name)
         return _listed(text, str(path))
