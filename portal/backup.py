@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import sqlite3
 import subprocess
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from django.conf import settings
@@ -16,7 +14,7 @@ from computations.errors import BadInput, Problem
 from consortia.exchange import lifecycle
 from consortia.exchange.store import store
 from consortia.models import Run
-from workers.protocol.archives import unpacked_backup, writing_backup
+from workers.protocol.archives import copy_sqlite, unpacked_backup, writing_backup
 
 KEPT = ("attachments", "results")
 
@@ -32,11 +30,6 @@ def _postgresql(program: str, *arguments: object) -> None:
         raise Problem(f"{program} failed: {done.stderr.strip()}")
 
 
-def _copy_sqlite(source: Path, target: Path) -> None:
-    with closing(sqlite3.connect(source)) as origin, closing(sqlite3.connect(target)) as copy:
-        origin.backup(copy)
-
-
 def back_up(path: Path) -> None:
     """Safe while the portal runs: the database is taken first, and stored files never change."""
     if Run._meta.db_table not in connection.introspection.table_names():
@@ -44,7 +37,7 @@ def back_up(path: Path) -> None:
     with writing_backup(path, "centre") as archive, tempfile.TemporaryDirectory(dir=settings.HOME) as scratch:
         dump = Path(scratch) / f"database.{connection.vendor}"
         if connection.vendor == "sqlite":
-            _copy_sqlite(Path(connection.settings_dict["NAME"]), dump)
+            copy_sqlite(Path(connection.settings_dict["NAME"]), dump)
         else:
             _postgresql("pg_dump", "--format=custom", f"--file={dump}")
         archive.add(dump, dump.name)
@@ -63,7 +56,7 @@ def restore(path: Path) -> None:
             store().put(key, stored)
         connection.close()
         if connection.vendor == "sqlite":
-            _copy_sqlite(dump, Path(connection.settings_dict["NAME"]))
+            copy_sqlite(dump, Path(connection.settings_dict["NAME"]))
         else:
             _postgresql("pg_restore", "--single-transaction", dump)
     call_command("migrate", verbosity=0, skip_checks=True)

@@ -1,19 +1,19 @@
 """The aggregator as a Celery worker, with the threads that keep time for it."""
 
 import logging
-import os
 import threading
 import time
 import uuid
 from collections.abc import Callable
 
-from celery import Celery, signals
+from celery import Celery
 from django.conf import settings
 from django.db import connection
 
 from consortia import events
 from consortia.exchange import health, mailbox
 from workers.aggregator import advancing, claims, sweep
+from workers.celery_worker import work_until_stopped
 
 logger = logging.getLogger(__name__)
 
@@ -46,17 +46,11 @@ def _tell_watchers() -> None:
 def run_aggregator(threads: int) -> None:
     app = Celery("aggregator", broker=settings.REDIS_URL, fixups=[])
     app.conf.update(
-        accept_content=["json"],
-        task_ignore_result=True,
-        worker_enable_remote_control=False,
         worker_prefetch_multiplier=16,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
     )
     app.task(name=mailbox.ADVANCE_TASK)(advancing.advance)
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    # All state is durable, so there is nothing to wait for.
-    signals.worker_shutting_down.connect(lambda **_: os._exit(0), weak=False)
     for seconds, job in (
         (1, _stay_known),
         (1, sweep.sweep),
@@ -66,11 +60,4 @@ def run_aggregator(threads: int) -> None:
     ):
         _every(seconds, job)
     logger.info("The aggregator is running")
-    app.Worker(
-        pool_cls="threads",
-        concurrency=threads,
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    ).start()
+    work_until_stopped(app, threads)

@@ -43,11 +43,10 @@ class Course:
 
     def _attachment(self, name: str) -> Path:
         """Readers go by a file's ending, which the store's keys lack."""
-        digest = self.plan.attachments[name]
-        key = f"work/{self.plan.run}/{digest}{''.join(s for s in Path(name).suffixes[-2:] if s[1:].isalnum())}"
-        if key.rpartition("/")[2] not in store().children(f"work/{self.plan.run}"):
-            store().save(key, store().local(attachment_key(digest)).read_bytes())
-        return store().local(key)
+        folder, file = f"work/{self.plan.run}", self.plan.attachment_file(name)
+        if file not in store().children(folder):
+            store().save(f"{folder}/{file}", store().local(attachment_key(self.plan.attachments[name])).read_bytes())
+        return store().local(f"{folder}/{file}")
 
     def advance(self) -> bool:
         """Do what is due, and return whether the run moved."""

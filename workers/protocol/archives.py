@@ -3,10 +3,11 @@
 import io
 import json
 import os
+import sqlite3
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from computations import VERSION
@@ -31,6 +32,12 @@ def writing_backup(path: Path, kind: str) -> Iterator[tarfile.TarFile]:
             file.flush()
             os.fsync(file.fileno())
         draft.rename(path)
+
+
+def copy_sqlite(source: Path, target: Path) -> None:
+    """A consistent copy, also of a database that is in use."""
+    with closing(sqlite3.connect(source)) as origin, closing(sqlite3.connect(target)) as copy:
+        origin.backup(copy)
 
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:

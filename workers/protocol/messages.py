@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, StringConstraints, TypeAdapter, ValidationError
@@ -50,6 +51,10 @@ class Plan(Model):
     @cached_property
     def sites(self) -> tuple[str, ...]:
         return tuple(member.site for member in self.roster)
+
+    def attachment_file(self, name: str) -> str:
+        """The digest, since the study's own name is not to be trusted as a path, and the ending that readers need."""
+        return self.attachments[name] + "".join(part for part in Path(name).suffixes[-2:] if part[1:].isalnum())
 
     def member(self, site: str) -> Member:
         if site not in self.sites:

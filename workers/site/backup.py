@@ -4,13 +4,12 @@ A backup holds no key of any run, so a restored site can never use a mask a seco
 after the backup is unknown to it, so its budgets are held until its operator has confirmed them.
 """
 
-import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from computations.errors import BadInput
-from workers.protocol.archives import unpacked_backup, writing_backup
+from workers.protocol.archives import copy_sqlite, unpacked_backup, writing_backup
 from workers.site.home import Home
 from workers.site.ledger import hold_budgets
 from workers.site.store import Store
@@ -21,8 +20,7 @@ _LEFT_OUT = ("cache", "outbox", "runs", "state.sqlite3", "site.log")
 def back_up(home: Home, path: Path) -> None:
     with writing_backup(path, "site") as archive, tempfile.TemporaryDirectory(dir=home.folder, prefix=".") as scratch:
         state = Path(scratch) / "state.sqlite3"
-        with closing(sqlite3.connect(home.folder / state.name)) as origin, closing(sqlite3.connect(state)) as copy:
-            origin.backup(copy)
+        copy_sqlite(home.folder / state.name, state)
         with closing(Store(Path(scratch))) as store:
             for (run,) in store.query("SELECT run FROM runs WHERE outcome IS NULL"):
                 store.end_run(run, "failed", None)

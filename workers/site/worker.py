@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 import sqlite3
 import threading
 import time
@@ -12,10 +11,11 @@ from contextlib import suppress
 from functools import partial
 from logging.handlers import RotatingFileHandler
 
-from celery import Celery, signals
+from celery import Celery
 from kombu import Queue
 
 from computations.errors import BadInput, Problem
+from workers.celery_worker import work_until_stopped
 from workers.protocol.logs import JsonLines
 from workers.protocol.messages import Approval, Check, Checked, Closed, Closing, Frame, Profile, Proposal, Request
 from workers.site.checking import check_mapping
@@ -172,9 +172,6 @@ def run_worker(home: Home) -> None:
         broker_transport_options={"next_ticket": worker.next_ticket},
         task_queues=[Queue("site", no_declare=True)],
         task_default_queue="site",
-        accept_content=["json"],
-        task_ignore_result=True,
-        worker_enable_remote_control=False,
         worker_prefetch_multiplier=0,
     )
 
@@ -182,18 +179,8 @@ def run_worker(home: Home) -> None:
     def handle(ticket: str) -> None:
         worker.handle(ticket)
 
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    # Every reply is stored before it is sent, so there is nothing to wait for.
-    signals.worker_shutting_down.connect(lambda **_: os._exit(0), weak=False)
     worker.every(1, worker.beat)
     worker.every(PROFILE_SECONDS, worker.publish)
     worker.every(3600, worker.node.expire_runs)
     logger.info("%s is working for %s", home.name, worker.link.address.portal)
-    app.Worker(
-        pool_cls="threads",
-        concurrency=THREADS,
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    ).start()
+    work_until_stopped(app, THREADS)

@@ -102,9 +102,7 @@ def _same_data(home: Home, name: str, holdings: Holdings) -> bool:
 
 
 def attachment_path(run_folder: Path, plan: Plan, name: str) -> Path:
-    """Named by digest, since the study's own name for it is not to be trusted as a path."""
-    suffix = "".join(part for part in Path(name).suffixes[-2:] if part[1:].isalnum())
-    return run_folder / "attachments" / (plan.attachments[name] + suffix)
+    return run_folder / "attachments" / plan.attachment_file(name)
 
 
 def _made(folder: Path) -> Path:

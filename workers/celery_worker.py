@@ -1,0 +1,21 @@
+"""How the aggregator and a site both run Celery."""
+
+import os
+
+from celery import Celery, signals
+
+
+def work_until_stopped(app: Celery, threads: int) -> None:
+    """A worker that takes only JSON, answers no remote control and talks to no other worker."""
+    app.conf.update(accept_content=["json"], task_ignore_result=True, worker_enable_remote_control=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    # All state is stored before it is acted on, so there is nothing to wait for.
+    signals.worker_shutting_down.connect(lambda **_: os._exit(0), weak=False)
+    app.Worker(
+        pool_cls="threads",
+        concurrency=threads,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
