@@ -9,7 +9,8 @@ from computations.layout import NAMED_GRIDS
 from computations.model import Model
 
 VariableType = Literal["number", "category", "features", "image", "timeseries", "scan", "genotypes"]
-VariableName = Annotated[str, StringConstraints(pattern=r"^[^\W\d]\w{0,63}$")]
+# A counted repetition of \w would take 30 ms to compile, for each model that holds a name.
+VariableName = Annotated[str, StringConstraints(pattern=r"^[^\W\d]\w*$", max_length=64)]
 BUILT_IN = ("site", "person")
 _TYPES_OF_SETTING = {
     "levels": ("category",),

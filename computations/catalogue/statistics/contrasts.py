@@ -24,7 +24,7 @@ Contrast = _Text | Annotated[list[_Text], Field(min_length=1, max_length=100)] |
 
 
 class Contrasted(Parameters):
-    contrasts: dict[Annotated[str, StringConstraints(pattern=r"^\w[\w -]{0,63}$")], Contrast] = Field(
+    contrasts: dict[Annotated[str, StringConstraints(pattern=r"^\w[\w -]*$", max_length=64)], Contrast] = Field(
         {},
         max_length=100,
         description='Named tests. A weighted sum of terms, such as "group[b] - group[c]", is a t test. A list of '
