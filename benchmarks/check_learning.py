@@ -1,43 +1,23 @@
-"""Networks and brain age on the public schizophrenia volumes, and their speed beside scikit-learn."""
+"""Networks and brain age on the public schizophrenia volumes."""
 
 import csv
-import sys
 import tomllib
 
 import numpy as np
 import tomli_w
 
-from benchmarks.harness import COMMISSURE, SHARED, NotRun, compare, note, time_process
+from benchmarks.harness import SHARED, NotRun, note
 from computations.result_files import read_summary
-from tests.examples import brain_age, neural_network
 from workers.simulator.simulation import simulate
 
 SPLITS = 5
-POOLED = """
-import glob, sys, warnings
-import pandas as pd
-from sklearn import linear_model, metrics, model_selection, neural_network, pipeline, preprocessing
-warnings.simplefilter("ignore")
-read = lambda name: pd.concat(pd.read_csv(f, index_col=0) for f in sorted(glob.glob(f"{sys.argv[1]}/*/{name}.csv")))
-x, target = read("volumes"), sys.argv[2]
-train, test, known, truth = model_selection.train_test_split(x, read("participants")[target], random_state=0)
-if target == "age":
-    model = linear_model.RidgeCV([x.shape[1] * 10 ** (k / 2) for k in range(-8, 5)], cv=5)
-else:
-    model = neural_network.MLPClassifier([64], batch_size=64, early_stopping=True, random_state=0)
-model = pipeline.make_pipeline(preprocessing.StandardScaler(), model).fit(train, known)
-if target == "age":
-    print(metrics.mean_absolute_error(truth, model.predict(test)))
-else:
-    print(metrics.roc_auc_score(truth, model.predict_proba(test)[:, 1]))
-"""
 
 
 def rows_of(paths):
     return [row for path in paths for row in csv.DictReader(path.read_text("utf-8").splitlines())]
 
 
-def accuracy(folder):
+def main(folder):
     from sklearn.metrics import roc_auc_score
     from sklearn.neural_network import MLPClassifier
     from sklearn.pipeline import make_pipeline
@@ -77,25 +57,3 @@ def accuracy(folder):
         metric = "auc" if kinds[kind]["computation"] == "neural-network" else "mae"
         scores = [read_summary(out / f"{kind}{seed}")["metrics"][metric] for seed in range(SPLITS)]
         note(f"Schizophrenia, {kind}", f"{metric} {np.mean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})")
-
-
-def speed(folder):
-    for people, columns in ((400, 284), (6000, 500)):
-        ages = brain_age.example(people, columns=columns, holdout=0.25)
-        classes = neural_network.example(people)
-        classes.steps[0] = {key: classes.steps[0][key] for key in ("name", "computation", "features", "label")}
-        classes.steps[0]["holdout"] = 0.25
-        noise = np.random.default_rng(1).normal(size=(people, columns - 6))
-        classes.values["volumes"] = np.c_[classes.values["volumes"], noise]
-        for study, target, metric in ((ages, "age", "mae"), (classes, "diagnosis", "auc")):
-            file = study.write(data := folder / f"{target}{people}")
-            ours = time_process([*COMMISSURE, "simulate", file, "--out", data / "out"])
-            theirs = time_process([sys.executable, "-c", POOLED, data, target])
-            scores = f"{metric} {read_summary(data / 'out/fit')['metrics'][metric]:.3f} and {float(theirs.output):.3f}"
-            work = f"{study.steps[0]['computation']}, {people:,} × {columns} generated"
-            compare(work, ours, "scikit-learn, pooled", theirs, scores)
-
-
-def main(folder):
-    speed(folder)
-    accuracy(folder)
