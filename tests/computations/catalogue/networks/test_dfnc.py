@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from benchmarks.peers.networks_dfnc import states_of, windows_of
+from benchmarks.peers.dfnc_sklearn import states_of, windows_of
 from computations.catalogue.networks.states.dynamics import measure, releasable_measures
 from computations.catalogue.networks.states.windows import exemplars, taper, window_connectivity
 from computations.errors import BadInput

@@ -1,4 +1,4 @@
-"""Pooled dFNC in numpy and scikit-learn. Arguments: the study's folder, states, window, output file."""
+"""Pooled dFNC in numpy and scikit-learn. Arguments: states and window. Writes states.npy."""
 
 import sys
 from pathlib import Path
@@ -33,5 +33,5 @@ def states_of(windows, states):
 
 
 if __name__ == "__main__":
-    files = sorted(Path(sys.argv[1]).glob("*/*_regions.npy"))
-    np.save(sys.argv[4], states_of([windows_of(np.load(f), int(sys.argv[3])) for f in files], int(sys.argv[2]))[0])
+    files = sorted(Path().glob("?/*_x.npy"))
+    np.save("states.npy", states_of([windows_of(np.load(f), int(sys.argv[2])) for f in files], int(sys.argv[1]))[0])
