@@ -1,6 +1,5 @@
 """The cohort that a site step receives: `computations.cohort.Cohort` over a site's holdings."""
 
-import hmac
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -53,8 +52,6 @@ class SiteCohort:
         self._cache: dict[str, Any] = {}
         selection = select(holdings, step, supplies, layouts, site)
         self._rows, self.excluded = selection.rows, selection.excluded
-        self.subjects = [holdings.subjects[row] for row in self._rows]
-        self.person_ids = [holdings.persons[row] for row in self._rows]
         for supplied in supplies.values():
             supplied.require(self._rows)
 
@@ -65,9 +62,19 @@ class SiteCohort:
         return len(self._rows)
 
     @cached_property
+    def subjects(self) -> list[str]:
+        return self._own(self._holdings.subjects)
+
+    @cached_property
+    def person_ids(self) -> list[str]:
+        return self._own(self._holdings.persons)
+
+    def _own(self, ids: list[str]) -> list[str]:
+        return ids[:] if len(ids) == len(self) else list(map(ids.__getitem__, self._rows.tolist()))
+
+    @cached_property
     def person(self) -> Integers:
-        numbers: dict[str, int] = {}
-        return np.array([numbers.setdefault(who, len(numbers)) for who in self.person_ids], int)
+        return (np.diff(self._holdings.person[self._rows], prepend=0) > 0).cumsum() - 1
 
     def people(self, members: Mask | None = None) -> Any:
         starts = np.flatnonzero(np.diff(self.person, prepend=-1))
@@ -109,6 +116,8 @@ class SiteCohort:
         layout = self.layout(name)
         matrix = np.empty((len(self), layout.size if columns is None else int(columns.sum())))
         for part, block in self._supplies[name].blocks(self._rows, layout, columns):
+            if len(block) == len(self):
+                return np.ascontiguousarray(block)
             matrix[part] = block
         return matrix
 
@@ -132,8 +141,7 @@ class SiteCohort:
         return self._supplies[name].genotypes(self._rows)
 
     def draw(self, seed: int = 0) -> Array:
-        hashes = (hmac.digest(self._split_key, f"{seed}:{who}".encode(), "sha256") for who in self.person_ids)
-        return np.array([int.from_bytes(digest[:6]) / 2**48 for digest in hashes])
+        return self._holdings.draw(self._split_key, seed)[self._rows]
 
     def held_out(self, holdout: float | Mapping[str, str], seed: int = 0) -> Mask:
         if not isinstance(holdout, Mapping):

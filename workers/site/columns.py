@@ -88,7 +88,7 @@ class Columns:
         if self.variable.type == "category":
             return Categories(self._agreed(self.supply.column or name, self._codes))
         if self.variable.type == "number":
-            return Numbers(self._features([self.supply.column or name]), Layout(names=(name,), keys=(name,)))
+            return self._features([self.supply.column or name], Layout(names=(name,), keys=(name,)))
         wanted = self.variable.columns
         held = [
             one.table.columns[column]
@@ -96,18 +96,19 @@ class Columns:
             for column in one.table.numeric(one.value_columns, self.missing)
         ]
         names = choose(held, wanted, self.joined[0].table.label)
-        return Numbers(self._features(names), Layout(names=tuple(names), keys=keys_of(names)))
+        return self._features(names, Layout(names=tuple(names), keys=keys_of(names)))
 
-    def _features(self, names: Sequence[str]) -> Array:
+    def _features(self, names: Sequence[str], layout: Layout) -> Numbers:
         if len(self.joined) == 1:
-            return self._numbers(self.joined[0], names)
+            values, rows = self._read(self.joined[0], names, may_share=True)
+            return Numbers(values, layout, rows)
         values = np.empty((len(self.joined[0].rows), len(names)))
         holders = np.array([[one.table.has(name) for name in names] for one in self.joined])
         for one, own in zip(self.joined, holders & (holders.sum(axis=0) == 1), strict=True):
             values[:, own] = self._numbers(one, list(itertools.compress(names, own)))
         for position in np.flatnonzero(holders.sum(axis=0) != 1).tolist():
             values[:, position] = self._agreed(names[position], lambda one, name: self._numbers(one, [name])[:, 0])
-        return values
+        return Numbers(values, layout)
 
     def _agreed(self, name: str, read: Callable[[Joined, str], np.ndarray]) -> np.ndarray:
         """A column for every subject. Tables may share one, as both hemispheres' share eTIV, if they agree."""
@@ -123,27 +124,38 @@ class Columns:
         return found
 
     def _numbers(self, one: Joined, names: Sequence[str]) -> Array:
-        table, columns = one.table, list(map(one.table.find, names))
+        return self._read(one, names, may_share=False)[0]
+
+    def _read(self, one: Joined, names: Sequence[str], may_share: bool) -> tuple[Array, Integers]:
+        """The values, and each subject's row of them. They are the table's own where nothing has to be changed."""
+        table, columns = one.table, one.table.find_all(names)
         barred = {column: mask for column in columns if (mask := self.barred(table.columns[column])) is not None}
-        values = table.numbers(columns, self.missing, one.rows, barred)
         multiply_by, divide_by = np.array(self.supply.multiply_by), self.supply.divide_by
         if multiply_by == divide_by == 1 and self.variable.unit and table.sidecar:
             multiply_by = np.array([units.factor(table.notes(column).unit, self.variable.unit) for column in columns])
-        converted = values if (multiply_by == 1).all() and divide_by == 1 else values * multiply_by / divide_by
+        unscaled = (multiply_by == 1).all() and divide_by == 1
+        shares = may_share and unscaled and not barred and not self.variable.valid
+        values, rows = table.held(columns, self.missing) if shares else None, one.rows
+        if values is None:
+            values, rows = table.numbers(columns, self.missing, rows, barred), np.arange(len(rows))
+        converted = values if unscaled else values * multiply_by / divide_by
         if valid := self.variable.valid:
             outside = (converted < valid[0]) | (converted > valid[1])
             values[outside] = converted[outside] = np.nan
         if table.is_typed and values.size:
-            self._refuse_codes(one, columns, values)
-        return converted
+            self._refuse_codes(one, columns, values, rows)
+        return converted, rows
 
-    def _refuse_codes(self, one: Joined, columns: Sequence[int], values: Array) -> None:
+    def _refuse_codes(self, one: Joined, columns: Sequence[int], values: Array, rows: Integers) -> None:
         # 99 is too often a measurement among features, and a range that admits it has said that it is one.
         suspects = (*CODES, 99) if self.variable.type == "number" and not self.variable.valid else CODES
-        extremes = [np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)]
+        used = np.bincount(rows[rows >= 0], minlength=len(values)) > 0
+        where = bool(used.all()) or used[:, None]
+        extremes = [pick.reduce(values, axis=0, where=where, initial=np.nan) for pick in (np.fmin, np.fmax)]
         for position in np.flatnonzero(np.isin(extremes, suspects).any(axis=0)).tolist():
-            for code in sorted(set(likely_codes(values[:, position], suspects)) - set(self.measured)):
-                place = one.table.place(one.rows[values[:, position] == code].min(), columns[position])
+            own = np.where(rows < 0, np.nan, values[rows, position])
+            for code in sorted(set(likely_codes(own, suspects)) - set(self.measured)):
+                place = one.table.place(one.rows[own == code].min(), columns[position])
                 remedy = "List it under missing, or under measured if it is a measurement"
                 raise BadInput(
                     f"{code:g} in {place} looks like a code for a missing value. {remedy}", code="missing-code"
@@ -167,7 +179,7 @@ class Columns:
         code |= {level_key(value): -1 for value in self.missing}
         cells = table.cells(column)
         own = {cell: code.get(level_key(cell), -2) for cell in set(cells)}
-        codes = np.array([*map(own.__getitem__, cells), -1], int)[rows]
+        codes = np.append(np.fromiter(map(own.__getitem__, cells), int, len(cells)), -1)[rows]
         if (codes == -2).any():
             row = int(rows[codes == -2].min())
             remedy = f"Map it to one of {', '.join(self.variable.levels)}, or list it as missing"

@@ -1,19 +1,22 @@
 """A dataset, opened: its subjects, and its sources joined to them by key."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 
-from computations.arrays import Integers
+from computations.arrays import Array, Integers
 from computations.errors import BadInput
 from computations.variables import Variable
 from workers.protocol.mapping import SUBJECTS, Supply
 from workers.site.columns import Columns, Joined
 from workers.site.dataset import Dataset, Source
 from workers.site.exclusions import Exclusions, read_exclusions
-from workers.site.ids import index_rows, partners
+from workers.site.ids import index_rows, keyed_fractions, partners, rows_of
 from workers.site.listing import read_listing
 from workers.site.located import Located, kind_of, locate, locate_shared
 from workers.site.patterns import Finder
@@ -43,11 +46,26 @@ class Holdings:
         self.listing = listing = read_listing(dataset, self.finder, self.table)
         listed = read_exclusions(self.versions.watch(dataset.path(dataset.exclusions))) if dataset.exclusions else []
         self.exclusions = Exclusions([*dataset.excluded, *listed], listing.person)
-        ordered = sorted((who, key) for key, who in listing.person.items() if key not in self.exclusions.withdrawn)
-        self.persons = [who for who, _ in ordered]
-        self.subjects = [key for _, key in ordered]
+        self.subjects = sorted(filterfalse(self.exclusions.withdrawn.__contains__, listing.person))
+        self.persons = list(map(listing.person.__getitem__, self.subjects))
+        if self.persons != self.subjects:
+            self.subjects.sort(key=listing.person.__getitem__)
+            self.persons.sort()
         self.excluded = {"no id": listing.without_id, "on the exclusion list": len(self.exclusions.withdrawn)}
-        self.versions.note({"the dataset's entry": digest([dataset.essence]), "the list of subjects": digest(ordered)})
+        who = digest(map("\0".join, (self.subjects, self.persons)))
+        self.versions.note({"the dataset's entry": digest([dataset.essence]), "the list of subjects": who})
+        self._draws: dict[tuple[bytes, int], Array] = {}
+
+    @cached_property
+    def person(self) -> Integers:
+        """For each subject, a number that rises from one person to the next."""
+        return np.fromiter(map(operator.ne, self.persons, [None, *self.persons]), int, len(self.persons)).cumsum()
+
+    def draw(self, key: bytes, seed: int) -> Array:
+        """For each subject, its person's keyed hash as a number in [0, 1)."""
+        if (key, seed) not in self._draws:
+            self._draws[key, seed] = keyed_fractions(key, f"{seed}:", self.persons)
+        return self._draws[key, seed]
 
     def table(self, relative: str, sheet: str | None = None) -> Table:
         if (relative, sheet) not in self._tables:
@@ -84,22 +102,25 @@ class Holdings:
 
     def _listed(self, table: Table, rows: Mapping[str, int]) -> Joined:
         ids = tuple(column for column, name in enumerate(table.columns) if name in self.listing.id_columns)
-        return Joined(table, np.array([rows[key] for key in self.subjects], int), ids)
+        return Joined(table, rows_of(self.subjects, rows), ids)
 
     def _join(self, table: Table, key: str | None) -> Joined:
         columns: tuple[int, ...] = (table.key_column(key),)
         if not key and self.dataset.subjects.sessions and table.has("participant_id") and table.has("session_id"):
             columns = (table.find("participant_id"), table.find("session_id"))
-        parts = zip(*(table.text(column, self.dataset.missing) for column in columns), strict=True)
-        rows = index_rows(table, [None if None in cells else "_".join(map(str, cells)) for cells in parts])
-        return Joined(table, self._rows(rows, table.label), columns)
+        ids = table.text(columns[0], self.dataset.missing)
+        for column in columns[1:]:
+            ids = [a and b and f"{a}_{b}" for a, b in zip(ids, table.text(column, self.dataset.missing), strict=True)]
+        return Joined(table, self._rows(index_rows(table, ids), table.label), columns)
 
     def _rows(self, rows: Mapping[str, int], label: str) -> Integers:
         """By key or, where the ids are those of people, the same row for each of a person's visits."""
+        if len(alike := rows_of(self.subjects, rows)) and (alike >= 0).all():
+            return alike
         # The withdrawn keep their partners, so that their rows cannot fall to someone with a similar id.
         for everyone, own in ((self.listing.person, self.subjects), (self.listing.person.values(), self.persons)):
             if found := partners(everyone, rows, label):
-                return np.array([rows[found[name]] if name in found else -1 for name in own], int)
+                return rows_of(list(map(found.get, own)), rows)
         examples = f'it has "{next(iter(rows), "")}", and the subjects are such as "{min(self.listing.person)}"'
         raise BadInput(f"no id in {label} is that of a subject: {examples}", code="no-partner")
 

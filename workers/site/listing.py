@@ -52,8 +52,11 @@ def read_listing(dataset: Dataset, finder: Finder, open_table: Opener) -> Listin
 def _of_table(table: Table, key: int, person: str | None, missing: Sequence[str], remedy: str = "") -> Listing:
     rows = index_rows(table, table.text(key, missing), remedy)
     who = table.find(person) if person else key
-    people = table.text(who, missing)
-    known = {key: name for key, row in rows.items() if (name := people[row]) is not None}
+    if who == key:
+        known = dict(zip(rows, rows, strict=True))
+    else:
+        people = table.text(who, missing)
+        known = {key: name for key, row in rows.items() if (name := people[row]) is not None}
     if not known:
         raise BadInput(f'no row of {table.label} has an id in "{table.columns[who]}"', code="no-partner")
     return Listing([(table, rows)], known, len(table) - len(known), (table.columns[key], table.columns[who]))

@@ -59,22 +59,31 @@ class Categories(Supplied):
 
 
 class Numbers(Supplied):
-    def __init__(self, values: Array, layout: Layout) -> None:
+    def __init__(self, values: Array, layout: Layout, rows: Integers | None = None) -> None:
+        """`rows` has each subject's row of `values`, or -1, unless they are in the order of the subjects."""
         self._values, self._layout = values, layout
+        self._rows = np.arange(len(values)) if rows is None else rows
+        self._complete: dict[tuple[str, ...], Mask] = {}
 
     def layout(self, rows: Integers) -> Layout:
         return self._layout
 
     def present(self, agreed: Layout) -> Mask:
-        gaps = np.isnan(self._values)
-        narrower = agreed.keys and len(agreed.keys) < len(self._layout.keys)
-        return np.asarray(~(gaps[:, positions_in(self._layout, agreed)] if narrower else gaps).any(axis=1))
+        narrower = agreed.keys if len(agreed.keys) < len(self._layout.keys) else ()
+        if narrower not in self._complete:
+            positions = positions_in(self._layout, agreed) if narrower else slice(None)
+            complete = np.zeros(len(self._values) + 1, bool)
+            for part in parts(*self._values.shape):
+                complete[part] = ~np.isnan(self._values[part])[:, positions].any(axis=1)
+            self._complete[narrower] = complete[self._rows]
+        return self._complete[narrower].copy()
 
     def blocks(self, rows: Integers, agreed: Layout, columns: Mask | None) -> Iterator[tuple[slice, Array]]:
         positions = positions_in(self._layout, agreed, columns)
         whole = np.array_equal(positions, np.arange(self._values.shape[1]))
         for part in parts(len(rows), self._values.shape[1]):
-            block = self._values[rows[part]]
+            block = self._values[own := self._rows[rows[part]]]
+            block[own < 0] = np.nan
             yield part, block if whole else block.take(positions, axis=1)
 
 

@@ -1,7 +1,8 @@
 """Tables of subjects. Cells stay text until a variable asks for numbers, so ids keep their leading zeros."""
 
 import itertools
-import math
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -26,7 +27,7 @@ from workers.site.readers.numerals import (
     is_numeral,
     to_number,
 )
-from workers.site.readers.regions import column_key, plain_key
+from workers.site.readers.regions import column_key, column_keys, plain_key
 
 SAMPLE = 200
 
@@ -105,6 +106,10 @@ class Table:
             raise BadInput(f'"{name}" could be {both} of {self.label}. Rename one of them', code="ambiguous")
         return found[0]
 
+    def find_all(self, names: Sequence[str]) -> list[int]:
+        found = map(self._by_key.get, column_keys(tuple(names)))
+        return [one[0] if one and len(one) == 1 else self.find(name) for name, one in zip(names, found, strict=True)]
+
     def key_column(self, name: str | None = None) -> int:
         """By default the first, but never the row numbers that pandas and R write: rows do not join by position."""
         if name:
@@ -121,8 +126,11 @@ class Table:
 
     def text(self, column: int, missing: Collection[str] = ()) -> list[str | None]:
         absent, cells = ALWAYS_MISSING | {level_key(code) for code in missing}, self.cells(column)
-        gone = {cell for cell in set(cells) if level_key(cell) in absent}
-        return [None if cell in gone else cell for cell in cells]
+        # A cell's key is the start of its folded text, so one search can show that none needs a look.
+        folded = unicodedata.normalize("NFKC", "\0" + "\0".join(cells)).casefold()
+        suspects = set(cells) if re.search(f"\0(?:{'|'.join(map(re.escape, absent - {''}))})", folded) else {""}
+        gone = {cell for cell in suspects if level_key(cell) in absent}
+        return list(cells) if gone == {""} and all(cells) else [None if cell in gone else cell for cell in cells]
 
     def is_numeric(self, column: int, missing: Collection[str] = ()) -> bool:
         """Whether most cells are numbers, so that one mistyped cell is reported and hides no column."""
@@ -152,15 +160,19 @@ class Table:
         rows, barred = np.arange(len(self)) if rows is None else rows, barred or {}
         values, unread = self._gather(columns, rows)
         if len(unread) < len(columns):
-            _blank(values, missing)
+            blank(values, missing)
         for position in unread:
             parsed, faults = self.parse(column := columns[position], missing)
             for row in sorted(faults.keys() & set(np.where(barred.get(column, False), -1, rows))) if faults else ():
                 raise faults[row]
-            values[:, position] = np.append(parsed, np.nan)[rows]
+            values[:, position] = np.concatenate([parsed, [np.nan]])[rows]
         for column, subjects in barred.items():
             values[np.ix_(subjects, np.equal(columns, column))] = np.nan
         return values
+
+    def held(self, columns: Sequence[int], missing: Collection[str]) -> Array | None:
+        """`numbers` of every row, not to be written to, if they are at hand without a copy."""
+        return None
 
     def _gather(self, columns: Sequence[int], rows: Integers) -> tuple[Array, Sequence[int]]:
         """Room for the values, with those that are at hand, and the positions of the columns still to be parsed."""
@@ -179,7 +191,7 @@ class Table:
                 except ValueError as error:
                     if level_key(cell) not in absent:
                         faults[row] = _fault(error, cell, self.place(row, column))
-        _blank(values, missing)
+        blank(values, missing)
         return values, faults
 
     @cached_property
@@ -202,7 +214,8 @@ class Table:
         joined = "\n".join(self.cells(column))
         if self.mark and joined.isascii() and "_" not in joined and (self.mark == "." or "." not in joined):
             with suppress(ValueError):
-                values = np.array([float(cell or math.nan) for cell in joined.replace(self.mark, ".").split("\n")])
+                cells = joined.replace(self.mark, ".").split("\n")
+                values = np.array(list(map(float, cells if all(cells) else (cell or "nan" for cell in cells))))
                 return values if len(values) == len(self) and not np.isinf(values).any() else None
         return None
 
@@ -210,14 +223,18 @@ class Table:
 @lru_cache(maxsize=8)
 def _positions(columns: tuple[str, ...]) -> dict[str, list[int]]:
     positions = defaultdict(list)
-    for position, name in enumerate(columns):
-        positions[column_key(name)].append(position)
+    for position, key in enumerate(column_keys(columns)):
+        positions[key].append(position)
     return dict(positions)
 
 
-def _blank(values: Array, missing: Collection[str]) -> None:
-    for code in filter(is_numeral, missing):
-        values[values == to_number(code, {".": True, ",": True})] = np.nan
+def codes_of(missing: Collection[str]) -> list[float]:
+    return [to_number(code, {".": True, ",": True}) for code in missing if is_numeral(code)]
+
+
+def blank(values: Array, missing: Collection[str]) -> None:
+    for code in codes_of(missing):
+        values[values == code] = np.nan
 
 
 def _are_row_numbers(cells: Sequence[str]) -> bool:

@@ -9,14 +9,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
-from isal import igzip
-
 from computations.damage import require_within
 
 MAX_BYTES = 2**28
 MAX_COLUMNS = 1_000_000
 HEAD = 60
+NOT_TEXT = "it is not plain text in UTF-8, UTF-16 or Windows-1252"
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 Row = tuple[int, list[str]]
 """The number of a line, and its cells."""
@@ -25,18 +23,25 @@ Row = tuple[int, list[str]]
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     require_within(path.stat().st_size, limit, path, "bytes")
     if path.suffix.lower() != ".gz":
-        return str(decode(path.read_bytes()))
+        return decode(path.read_bytes())[0]
+    from isal import igzip
+
     with igzip.open(path) as file:
         content = file.read(limit + 1)
     require_within(len(content), limit, path, "bytes or more when unpacked")
-    return str(decode(content))
+    return decode(content)[0]
 
 
-def decode(content: bytes) -> CharsetMatch:
+def decode(content: bytes) -> tuple[str, str]:
+    """The text and its encoding."""
+    if content.isascii() and b"\0" not in content:
+        return content.decode(), "ascii"
+    from charset_normalizer import from_bytes
+
     text = from_bytes(content, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=math.inf).best()
     if text is None or "\0" in str(text):
-        raise ValueError("it is not plain text in UTF-8, UTF-16 or Windows-1252")
-    return text
+        raise ValueError(NOT_TEXT)
+    return str(text), text.encoding
 
 
 def first_lines(text: str, count: int) -> list[str]:

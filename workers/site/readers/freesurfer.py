@@ -137,7 +137,7 @@ class MeasureTable(MatrixTable):
             for column in places[np.abs(self.matrix[row, places] - numbers) > 1e-6 * np.abs(numbers)]:
                 message = f"{self.place(row, column)} stands twice, with two values. Map the files separately"
                 self._clashes.setdefault(int(column), {})[row] = BadInput(message, code="ambiguous")
-        self.slots, self.odd = np.arange(len(columns)), {column: {} for column in self._clashes}
+        self.slots, self.unsure = np.arange(len(columns)), list(self._clashes)
 
     def place(self, row: int, column: int) -> str:
         return f'"{self.columns[column]}" of {" and ".join(map(str, self._files[row]))}'

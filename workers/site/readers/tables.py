@@ -12,7 +12,7 @@ from workers.site.readers.headers import count_footers, find_header, is_id, is_u
 
 __all__ = ["Table", "read_table", "table_of"]
 
-LARGE = 2**20
+LARGE = 2**18
 """From this many bytes on, loading Arrow's parser pays."""
 MAX_ROWS = 5_000_000
 
