@@ -1,6 +1,6 @@
 import sys
 
-from portal.cli import main
+from portal.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

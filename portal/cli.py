@@ -1,6 +1,7 @@
 """The `commissure` command. A command's module loads only when it runs, so that starting is quick."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -24,6 +25,19 @@ COMMANDS = {
 }
 
 
+def program() -> int:
+    """`main` as a process of its own, which may be set up for speed."""
+    # Idle BLAS threads spin, and would take the cores from the threads that read files.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Most objects come from imports and never die, so looking through them often, or at the end, finds nothing.
+    gc.set_threshold(20_000, 5, 5)
+    try:
+        return main()
+    finally:
+        gc.freeze()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="commissure", description="Federated analysis of brain and medical images.")
@@ -32,8 +46,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if words[:1] == [name]:
-            # Idle BLAS threads spin, and would take the cores from the threads that read files.
-            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
             importlib.import_module(f"portal.commands.{name.replace('-', '_')}").configure(command)
     arguments = parser.parse_args(words)
     if arguments.version:

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,9 @@ from workers.protocol.packing import pack
 from workers.simulator.destination import gather_site_results, staging, with_cache
 from workers.simulator.study_file import StudyFile, read_study_file
 from workers.site.node import Node
+
+HEAD_START_SECONDS = 0.01
+"""Sites that answer sooner than this go in turn, since their threads would only fight over the interpreter."""
 
 
 class Watcher:
@@ -48,7 +51,10 @@ class Simulation:
             raise
 
     def exchange(self, frames: Mapping[str, Frame]) -> list[Frame]:
-        futures = [self._pool.submit(self.deliver, site, frame) for site, frame in frames.items()]
+        futures, in_turn = [], True
+        for site, frame in frames.items():
+            futures.append(self._pool.submit(self.deliver, site, frame))
+            in_turn = in_turn and not wait(futures[-1:], HEAD_START_SECONDS).not_done
         # A bad file is the cause to name, ahead of the refusals that may follow from it.
         if errors := [error for future in futures if (error := future.exception())]:
             raise min(errors, key=lambda error: isinstance(error, Refusal))
