@@ -1,49 +1,46 @@
-"""Regression through `simulate` and live, beside pooled scripts."""
+"""Regression beside the floor that reading sets, on ten times the maps, and on real tables."""
 
 import sys
 
-import nibabel as nib
 import numpy as np
+import pandas as pd
 
-from benchmarks.harness import COMMISSURE, PEERS, SHARED, NotRun, Timing, compare, note, time_call, time_process
+from benchmarks.harness import PEERS, SHARED, NotRun, Timing, compare, median, note, steadily, time_process
+from benchmarks.interfaces import consortium, simulated
+from benchmarks.trial import script, within
 from benchmarks.voxel_study import write_voxel_study
-from tests.deployment import deployment
 
 
 def main(folder):
     voxels(folder)
-    table(folder)
-
-
-def simulated(study, folder, repeats):
-    timings = [time_process([*COMMISSURE, "simulate", study, "--out", folder / str(i)]) for i in range(repeats)]
-    return sorted(timings, key=lambda timing: timing.seconds)[repeats // 2]
+    table(folder / "table")
 
 
 def voxels(folder):
-    data, work = folder / "300", "Voxel regression, 300 maps, whole `simulate` process"
-    study = write_voxel_study(data, 300)
-    ours = simulated(study, folder / "out", repeats=3)
-    t = nib.load(folder / "out/0/voxels/maps/age_t.nii.gz").get_fdata()
-    for peer, name, repeats in (("numpy", "pooled nibabel and numpy script", 3), ("nilearn", "pooled nilearn", 1)):
-        theirs = time_process([sys.executable, PEERS / f"voxels_{peer}.py", data], repeats)
-        difference = np.abs(nib.load(data / f"{peer}_age_t.nii.gz").get_fdata() - t).max()
-        compare(work, ours, name, theirs, f"t within {difference:.1g}")
+    rng = np.random.default_rng()
+    study = write_voxel_study(folder / "300", 300, rng)
+    floor = steadily(
+        lambda: Timing(float(time_process([sys.executable, PEERS / "voxels_floor.py", study.parent]).output))
+    )
+    with consortium(folder / "centre", [study]) as running:
+        number = running.prepare(study)
+        _, *timings = [running.live(number, folder / f"live-{run}")[0] for run in range(4)]
+    compare("300 maps, live, to stored maps", median(timings), "only decompressing into sums", floor, target=1 / 3)
 
-    floor = min(float(time_process([sys.executable, PEERS / "voxels_floor.py", data]).output) for _ in range(3))
-    with deployment(folder / "live", study) as running:
-        running.finish(running.start())
-        live, _ = time_call(lambda: running.finish(running.start()), repeats=3)
-    compare("The same live, warm workers, from start to stored maps", live, "streaming floor", Timing(floor))
-
-    large = simulated(write_voxel_study(folder / "3000", 3000), folder / "large", repeats=1)
-    ratios = f"{large.seconds / ours.seconds:.1f}× the time and {large.megabytes / ours.megabytes:.2f}× the memory"
-    note("Voxel regression, 3,000 maps", f"{large}: {ratios} of 300")
+    few, _ = simulated(study, folder / "few")
+    many, _ = simulated(write_voxel_study(folder / "3000", 3000, rng), folder / "many")
+    time, memory = many.seconds / few.seconds, many.megabytes / few.megabytes
+    note(
+        "3,000 maps, `simulate`", f"{many}: {time:.1f}× the time of 300 (11× allowed), {memory:.2f}× the memory (1.2×)"
+    )
 
 
 def table(folder):
     if not (data := SHARED / "abide-volumes").exists():
         raise NotRun("the public test data is absent")
-    ours = simulated(data / "study.toml", folder / "table", repeats=5)
-    theirs = time_process([sys.executable, PEERS / "volumes_statsmodels.py", data, folder / "pooled.csv"], repeats=5)
-    compare("Table regression, abide-volumes, whole `simulate` process", ours, "pooled statsmodels script", theirs)
+    ours, out = simulated(data / "study.toml", folder)
+    theirs = steadily(lambda: time_process(script("volumes_statsmodels", data, folder / "pooled.csv")()))
+    found = pd.read_csv(out / "volumes/estimates.csv").query("term == 'age'").set_index("outcome").p
+    pooled = pd.read_csv(folder / "pooled.csv", index_col=0).loc["AGE_AT_SCAN"].set_index("outcome").p
+    agreement = within("p", (found - pooled).abs().max(), 1e-8)
+    compare("20 ABIDE volumes of 536 people at six sites, `simulate`", ours, "statsmodels", theirs, agreement, 1)

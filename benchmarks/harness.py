@@ -17,6 +17,10 @@ SHARED = Path(os.environ.get("COMMISSURE_TEST_DATA", ROOT.parent / "shared" / "d
 PEERS = ROOT / "benchmarks" / "peers"
 """Scripts that do the same work with other tools."""
 COMMISSURE = [sys.executable, "-m", "portal"]
+COLUMNS = ("Work", "Commissure", "Peer", "Peer's time", "Ratio", "Agreement")
+QUICK_SECONDS = 3
+misses = []
+"""Each (share of its target that a ratio reached, words for it)."""
 
 
 class NotRun(Exception):
@@ -30,7 +34,23 @@ class Timing:
     output: str = ""
 
     def __str__(self):
-        return f"{self.seconds:.3g} s" + (f", {self.megabytes:.0f} MB" if self.megabytes else "")
+        time = f"{rounded(1000 * self.seconds)} ms" if self.seconds < 0.1 else f"{rounded(self.seconds)} s"
+        return time + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
+
+
+def rounded(number):
+    """Two digits, which is all that a busy machine gives."""
+    return f"{number:,.0f}" if number >= 9.95 else f"{number:#.2g}"
+
+
+def median(timings):
+    return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
+
+
+def steadily(measure):
+    """The median of three calls of `measure`, or the first alone if it was slow."""
+    first = measure()
+    return first if first.seconds > QUICK_SECONDS else median([first, measure(), measure()])
 
 
 def time_process(command, repeats=1, **options):
@@ -44,7 +64,7 @@ def time_process(command, repeats=1, **options):
             if done.returncode:
                 raise RuntimeError(f"{command} failed: {done.stderr[-2000:]}")
             timings.append(Timing(*map(float, memory.read().split()), done.stdout))
-    return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
+    return median(timings)
 
 
 def time_call(function, repeats=1):
@@ -70,11 +90,25 @@ def peer_python(*requirements):
     return python
 
 
-def compare(work, ours, peer, theirs, agreement=""):
-    """Print one row: how many times faster Commissure was."""
-    print(f"| {work} | {ours} | {peer} | {theirs} | {theirs.seconds / ours.seconds:.3g}× | {agreement} |", flush=True)
+def row(*cells):
+    print("|", " | ".join(str(cell).replace("|", r"\|") for cell in cells), "|", flush=True)
+
+
+def ratio(work, ours, peer, theirs, target):
+    """How many times faster Commissure was, with the target where that is missed or is not 2."""
+    times = theirs.seconds / ours.seconds
+    if target is None:
+        return f"{rounded(times)}×"
+    if times >= target:
+        return f"{rounded(times)}×" + (f" of {target:g}×" if target != 2 else "")
+    misses.append((times / target, f"{work}: {times:.3g}× {peer}, for a target of {target:.3g}×"))
+    return f"**{times:.3g}× of {target:.3g}×**"
+
+
+def compare(work, ours, peer, theirs, agreement="", target=None):
+    row(work, ours, peer, theirs, ratio(work, ours, peer, theirs, target), agreement)
 
 
 def note(work, finding):
     """Print a row that has no peer."""
-    print(f"| {work} | {finding} | | | | |", flush=True)
+    row(work, finding, "", "", "", "")

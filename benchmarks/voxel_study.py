@@ -12,9 +12,8 @@ SHAPE, VOXELS = (91, 109, 91), 235_375
 AFFINE = np.array([[-2.0, 0, 0, 90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1]])
 
 
-def write_voxel_study(folder, people, distinct=300):
+def write_voxel_study(folder, people, rng, distinct=300):
     """Beyond `distinct` people, the files are further links to the same maps."""
-    rng = np.random.default_rng()
     centred = (np.indices(SHAPE).T / np.array(SHAPE) - 0.5).T
     depth = np.linalg.norm(centred, axis=0) + 1e-6 * rng.random(SHAPE)
     mask = depth <= np.partition(depth.ravel(), VOXELS - 1)[VOXELS - 1]

@@ -13,4 +13,4 @@ design = (
     people[["age", "icv", "score"]].assign(sex=(people.sex == "female") * 1.0, intercept=1.0).reset_index(drop=True)
 )
 model = SecondLevelModel(mask_img=str(folder / "mask.nii.gz")).fit(maps, design_matrix=design)
-model.compute_contrast("age", output_type="stat").to_filename(folder / "nilearn_age_t.nii.gz")
+model.compute_contrast("age", output_type="stat").to_filename("nilearn_age_t.nii.gz")

@@ -24,4 +24,4 @@ t = beta / np.sqrt(np.outer((inverse**2).sum(axis=1), variance))
 for term, values in zip(["intercept", "age", "sex", "icv", "score"], t, strict=True):
     volume = np.zeros(mask.shape, np.float32)
     volume[mask] = values
-    nib.Nifti1Image(volume, mask_image.affine).to_filename(folder / f"numpy_{term}_t.nii.gz")
+    nib.Nifti1Image(volume, mask_image.affine).to_filename(f"numpy_{term}_t.nii.gz")
