@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.cases.privacy import DIFFPRIVLIB
 from benchmarks.harness import KEPT, SHARED, NotRun, note, peer_python
 from benchmarks.private_trials import Trial, private_step
 from computations.catalogue.privacy import joint, stacked
@@ -18,7 +19,6 @@ from computations.report.drawing import draw
 
 EPSILONS = (0.5, 1, 2, 4, 10)
 DRAWS = 50
-DIFFPRIVLIB = ("diffprivlib==0.6.6", "scikit-learn==1.6.1", "pandas")
 VARIABLES = {"x": {"type": "features", "bounds": [-1, 1]}, "y": {"type": "category", "levels": ["control", "patient"]}}
 _PEER = """
 import json, sys, warnings
