@@ -1,4 +1,7 @@
-"""Every page and endpoint in a nearly empty portal and in a full one, and a table of 100,000 rows. All is generated."""
+"""Every page and endpoint in a nearly empty portal and in a full one, and a table of 100,000 rows. All is generated.
+
+It prints a summary, and writes the time of each route to .bench/portal.tsv.
+"""
 
 import statistics
 import time
@@ -6,10 +9,10 @@ from contextlib import contextmanager
 
 import urllib3
 
-from benchmarks.harness import note
+from benchmarks.harness import KEPT, note
 from portal.local.cluster import Cluster
 
-REPEATS = 9
+REPEATS = 5
 
 
 @contextmanager
@@ -47,6 +50,23 @@ def milliseconds(pool, url, cookie):
     return 1000 * (time.perf_counter() - began)
 
 
+def summarise(times):
+    """`times` has each route's milliseconds in the two portals."""
+    for group, names in {
+        "pages": [name for name in times if not name.startswith("api-")],
+        "API endpoints": [name for name in times if name.startswith("api-")],
+    }.items():
+        before, after = (statistics.median(column) for column in zip(*map(times.get, names), strict=True))
+        growth = max(times[name][1] / times[name][0] for name in names)
+        finding = f"median {before:.1f} ms → {after:.1f} ms; none grows by more than {growth:.2f}×"
+        note(f"{len(names)} {group}, nearly empty → full", finding)
+        for name in sorted(names, key=lambda name: -times[name][1])[:3]:
+            note(f"Among the slowest: {name}", "{:.1f} ms → {:.1f} ms".format(*times[name]))
+    KEPT.mkdir(exist_ok=True)
+    rows = (f"{name}\t{before:.1f}\t{after:.1f}\n" for name, (before, after) in times.items())
+    (KEPT / "portal.tsv").write_text("route\tnearly_empty_ms\tfull_ms\n" + "".join(rows))
+
+
 def main(folder):
     pool = urllib3.PoolManager()
     with idle_portal(folder / "small") as small, idle_portal(folder / "full") as full:
@@ -58,15 +78,7 @@ def main(folder):
                 for _ in range(REPEATS)
             ]
             times[name] = [statistics.median(column) for column in zip(*pairs, strict=True)]
-        ratios = sorted(((after / before, name) for name, (before, after) in times.items()), reverse=True)
-        over, middle = sum(ratio > 2 for ratio, _ in ratios), statistics.median(ratio for ratio, _ in ratios)
-        typical = statistics.median(after for _, after in times.values())
-        note(
-            f"{len(times)} pages and endpoints, full against nearly empty",
-            f"median {middle:.2f}× ({typical:.0f} ms); {over} over 2×",
-        )
-        for ratio, name in ratios[: max(over, 5)]:
-            note(name, f"{times[name][0]:.1f} ms → {times[name][1]:.1f} ms, {ratio:.2f}×")
+        summarise(times)
 
         path, cookie = portals[1][1]["table"]
         table = full.url + path.replace("estimates", "large")

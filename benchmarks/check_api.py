@@ -24,7 +24,7 @@ def populate():
 
 def main(folder):
     with idle_portal(folder / "centre") as cluster:
-        token, parts = cluster.call("benchmarks.bench_api_fuzzing:populate")
+        token, parts = cluster.call("benchmarks.check_api:populate")
         real = {"parameters": {f"path.{name}": value for name, value in parts.items()}}
         finished = {"parameters": {"path.run": parts["other_run"], "path.name": "fit/estimates.csv"}}
         real["operations"] = [{"include-path-regex": "/(tables|files|results|compare)"} | finished]

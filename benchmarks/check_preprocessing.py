@@ -1,12 +1,12 @@
-"""Preprocessing: VBM beside ANTs, tensors beside dipy, and accuracy on real scans and planted truths."""
-
-from pathlib import Path
+"""The accuracy of preprocessing on public scans and planted truths, and the tensor fit beside dipy's."""
 
 import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from benchmarks.harness import COMMISSURE, SHARED, NotRun, compare, note, peer_python, time_call, time_process
+from benchmarks.cases.preprocessing import ANTS, dice, load
+from benchmarks.harness import COMMISSURE, SHARED, NotRun, compare, note, time_call, time_process
+from benchmarks.trial import script
 from computations.catalogue.preprocessing import eddy, motion, space, tensors
 from computations.catalogue.preprocessing.scans import Scan
 from computations.catalogue.preprocessing.template import load_template
@@ -17,16 +17,8 @@ from tests.examples.heads import ATROPHY, DLMUSE_GREY, atrophy_study, rigid
 RAW = SHARED / "raw"
 
 
-def load(path):
-    return nib.load(path).get_fdata(dtype=np.float32)
-
-
 def made(out, ending):
     return load(next(out.glob(f"sub-*/*/*_{ending}.nii.gz")))
-
-
-def dice(found, labelled):
-    return 2 * (found & labelled).sum() / (found.sum() + labelled.sum())
 
 
 def preprocess(name, scan, out, *words):
@@ -46,13 +38,12 @@ def against_ants(folder):
     labelled = np.isin(labels_of(source), DLMUSE_GREY).repeat(2, 0).repeat(2, 1).repeat(2, 2)
     ours = preprocess("vbm", folder / "head.nii.gz", folder / "ours")
     mask = next((folder / "ours").glob("sub-*/anat/*_desc-brain_mask.nii.gz"))
-    chain = [peer_python("antspyx", "nilearn"), Path(__file__).with_name("ants_chain.py")]
-    theirs = time_process([*chain, folder / "head.nii.gz", mask, folder])
+    theirs = time_process(script("preprocessing_ants", "vbm", "head.nii.gz", mask, 2, requirements=ANTS)(), cwd=folder)
     scores = (
-        dice(grey > 0.5, labelled) for grey in (made(folder / "ours", "label-GM_probseg"), load(folder / "grey.nii.gz"))
+        dice(grey > 0.5, labelled)
+        for grey in (made(folder / "ours", "label-GM_probseg"), load(folder / "peer_grey.nii.gz"))
     )
     compare("VBM of a 1 mm head", ours, "ANTs", theirs, "Dice {:.3f} against {:.3f}".format(*scores))
-    note("ANTs", "; ".join(theirs.output.splitlines()))
 
 
 def against_dipy(folder):
