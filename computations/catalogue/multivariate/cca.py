@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from computations.arrays import Array
-from computations.catalogue.multivariate import components
+from computations.catalogue.multivariate import components, rare_pairs
 from computations.catalogue.multivariate.canonical import Whitening, canonical_pairs, rotation_test, wilks_tests
 from computations.catalogue.multivariate.columns import PooledColumns, pool_columns, standardised
 from computations.catalogue.multivariate.eigenvectors import signs
@@ -58,7 +58,9 @@ def _covariates(cohort: Cohort, centre: Array, scale: Array) -> Array:
 
 @site_step.sum("Sums of products of every two columns, or principal components, and covariates", once=True)
 def joint_products(cohort: Cohort, bases: list[Array | None], centre: Array, scale: Array, rows: int) -> Array:
-    sides = [standardised(cohort, name) for name in (cohort.parameters.x, cohort.parameters.y)]
+    names = cohort.parameters.x, cohort.parameters.y
+    rare_pairs.require_judged(cohort, [name for name, basis in zip(names, bases, strict=True) if basis is None])
+    sides = [standardised(cohort, name) for name in names]
     sides = [z if basis is None else z @ basis.T for z, basis in zip(sides, bases, strict=True)]
     return components.upper_products(np.hstack([*sides, _covariates(cohort, centre, scale)]), rows)
 
@@ -84,17 +86,27 @@ def variate_products(
     return products
 
 
-async def _basis(sites: Sites, pooled: PooledColumns, reduce: int | None) -> tuple[Array | None, Array]:
-    """Weights that give principal components of variance 1, or None, and the components' standard deviations."""
-    if reduce and len(pooled.sd) > reduce:
-        found = await components.principal_components(sites, pooled, reduce, standardise=True)
-        return found.loadings / np.sqrt(found.variance)[:, None], np.sqrt(found.variance)
-    if len(pooled.sd) > components.NARROW:
-        raise BadInput(
-            f"{pooled.name} has {len(pooled.sd):,} {pooled.unit}, and a side may have {components.NARROW:,}. "
-            "Set reduce to a number of principal components"
-        )
-    return None, np.ones(len(pooled.sd))
+async def _bases(
+    sites: Sites, pooled: list[PooledColumns], reduce: int | None
+) -> list[tuple[PooledColumns, Array | None, Array]]:
+    """For each side: its columns, weights that give principal components of variance 1 or None, and their SDs."""
+    whole = [side for side in pooled if len(side.sd) <= (reduce or np.inf)]
+    for side in whole:
+        if len(side.sd) > components.NARROW:
+            raise BadInput(
+                f"{side.name} has {len(side.sd):,} {side.unit}, and a side may have {components.NARROW:,}. "
+                "Set reduce to a number of principal components"
+            )
+    judged = {side.name: side for side in await rare_pairs.withhold_rare_pairs(sites, *whole)} if whole else {}
+    bases: list[tuple[PooledColumns, Array | None, Array]] = []
+    for side in pooled:
+        if side.name in judged:
+            bases.append((judged[side.name], None, np.ones(len(judged[side.name].sd))))
+        else:
+            (side,) = await rare_pairs.withhold_rare_pairs(sites, side)
+            found = await components.principal_components(sites, side, min(reduce or 0, len(side.sd)), standardise=True)
+            bases.append((side, found.loadings / np.sqrt(found.variance)[:, None], np.sqrt(found.variance)))
+    return bases
 
 
 @computation(
@@ -110,7 +122,7 @@ async def cca(sites: Sites, parameters: Cca) -> Result:
         await pool_columns(sites, parameters.x, parameters.x_mask),
         await pool_columns(sites, parameters.y, parameters.y_mask),
     ]
-    (x_basis, x_sd), (y_basis, y_sd) = [await _basis(sites, side, parameters.reduce) for side in pooled]
+    (pooled[0], x_basis, x_sd), (pooled[1], y_basis, y_sd) = await _bases(sites, pooled, parameters.reduce)
     centre, scale = (sites.design.centre[1:], sites.design.scale[1:]) if parameters.formula else (np.empty(0),) * 2
     sd = np.concatenate([x_sd, y_sd, np.ones(len(centre))])
     await sites.each(components.check_count, len(sd))

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array, Integers, Mask
-from computations.catalogue.statistics.outcome_cells import design_groups, differing_by_cell
+from computations.catalogue.statistics.outcome_cells import at_risk, cell_members, differing_by_cell
 from computations.catalogue.statistics.outcomes import Moments, among, read_moments, releasable
 from computations.cohort import Cohort
 from computations.contract import site_step
-from computations.errors import BadInput
+from computations.errors import BadInput, Refusal
 from computations.layout import Layout
+from computations.opening import census
 from computations.sites import Sites, Thresholds
 
 
@@ -23,25 +24,59 @@ def _local(cohort: Cohort, name: str) -> tuple[Moments, Integers]:
         return cohort.cached(f"moments.{name}", lambda: read_moments(cohort, name, cohort.recall(f"candidates.{name}")))
 
 
-@site_step.count("For each column, how many people have a value other than 0 or 1, in all and in each group")
+@site_step.count("For each column, how many people have a value other than 0, and other than 1")
 def column_counts(cohort: Cohort, name: str, candidates: Mask) -> Integers:
     if cohort.recall(f"candidates.{name}") is not None:
         raise BadInput(f"the columns of {name} are chosen once", shareable=True)
     cohort.remember(f"candidates.{name}", candidates)
     cohort.remember("columns.counted", name)
     moments, differing = _local(cohort, name)
-    # Only the columns that some people here have and others lack need to be read again.
-    groups, mixed = design_groups(cohort), (differing[0] > 0) & (differing[0] < len(cohort))
-    by_group = np.outer(cohort.people(groups.T), differing[0] > 0)
-    by_group[:, mixed] = differing_by_cell(cohort, groups, among(candidates, mixed), name)[:, 0]
-    return np.vstack([differing, ~np.isfinite(moments.squares), by_group])
+    return np.vstack([differing, ~np.isfinite(moments.squares)])
+
+
+def _at_risk(counts: Integers, rows: int, people: int, thresholds: Thresholds) -> Mask:
+    """The columns with zeros or ones among other values, which a group of the model may have too few of."""
+    doubtful = at_risk(counts[:2], rows, people, thresholds.min_cell, thresholds.min_cell)
+    return doubtful & counts[:2].all(axis=0) & releasable(counts, thresholds)
+
+
+def _judged_on(cohort: Cohort) -> tuple[Integers, int, int, Thresholds]:
+    everyone = cohort.pooled(census)
+    return (
+        cohort.pooled(column_counts),
+        everyone["rows"],
+        everyone["people"],
+        Thresholds(min_cell=cohort.rules.min_cell),
+    )
+
+
+@site_step.count("For columns with zeros or ones, the same counts within each group of the model")
+def column_cells(cohort: Cohort) -> tuple[Integers, Integers]:
+    name, members = cohort.recall("columns.counted"), cell_members(cohort)[0]
+    cohort.remember("columns.grouped", name)
+    doubtful = among(cohort.recall(f"candidates.{name}"), _at_risk(*_judged_on(cohort)))
+    return cohort.people(members.T), differing_by_cell(cohort, members, doubtful, name)
+
+
+def _allowed(
+    cells: tuple[Integers, Integers] | None, counts: Integers, rows: int, people: int, thresholds: Thresholds
+) -> Mask:
+    allowed = releasable(counts, thresholds)
+    if cells is not None:
+        # The census has refused any real group that is smaller: these are a few who happen to have a 0 or a 1.
+        by_cell = cells[1][cells[0] >= thresholds.min_cell]
+        allowed[_at_risk(counts, rows, people, thresholds)] = ~thresholds.too_few(by_cell).any(axis=(0, 1))
+    return allowed
 
 
 @site_step.sum("The sum of each column")
 def column_sums(cohort: Cohort) -> Array:
-    name = cohort.recall("columns.counted")
-    allowed = releasable(cohort.pooled(column_counts), Thresholds(min_cell=cohort.rules.min_cell))
-    cohort.remember(f"allowed.{name}", allowed)
+    name, cells = cohort.recall("columns.counted"), None
+    if cohort.parameters.design_formula and _at_risk(*_judged_on(cohort)).any():
+        if cohort.recall("columns.grouped") != name:
+            raise Refusal("counts", "the people in each group of the model must be counted first")
+        cells = cohort.pooled(column_cells)
+    cohort.remember(f"allowed.{name}", allowed := _allowed(cells, *_judged_on(cohort)))
     return _local(cohort, name)[0].mean[allowed] * len(cohort)
 
 
@@ -64,21 +99,50 @@ def column_scaling(cohort: Cohort, name: str, chosen: Mask, mean: Array, sd: Arr
     cohort.remember(f"scaling.{name}", (among(released, chosen), mean, sd))
 
 
+def scaled_columns(cohort: Cohort, name: str) -> Mask:
+    """`PooledColumns.columns`."""
+    return np.asarray(cohort.recall(f"scaling.{name}")[0])
+
+
+def narrow(cohort: Cohort, name: str, kept: Mask) -> None:
+    """Keep only some of the scaled columns."""
+    if not kept.all():
+        columns, mean, sd = cohort.recall(f"scaling.{name}")
+        cohort.remember(f"scaling.{name}", (among(columns, kept), mean[kept], sd[kept]))
+
+
+def values_of(cohort: Cohort, name: str, chosen: Mask) -> Array:
+    """Rows × those `chosen` among the scaled columns, as they were measured."""
+    return (
+        cohort.matrix(name, among(scaled_columns(cohort, name), chosen)) if chosen.any() else np.empty((len(cohort), 0))
+    )
+
+
+def people_at_0_and_1(cohort: Cohort, name: str) -> Integers:
+    """2 × the scaled columns: the people who have that value at any visit."""
+    chosen = scaled_columns(cohort, name)[cohort.recall(f"candidates.{name}")]
+    if len(cohort) == cohort.people():
+        return len(cohort) - _local(cohort, name)[1][:, chosen]
+    values = values_of(cohort, name, chosen[chosen])
+    return np.array([cohort.people(values == 0), cohort.people(values == 1)])
+
+
 def standardised(cohort: Cohort, name: str) -> Array:
     """Rows × `PooledColumns.columns`, less the pooled mean and over the pooled standard deviation."""
+    columns, mean, sd = cohort.recall(f"scaling.{name}")
 
     def read() -> Array:
-        columns, mean, sd = cohort.recall(f"scaling.{name}")
         matrix = cohort.matrix(name, columns)
         matrix -= mean
         matrix /= sd
         matrix.flags.writeable = False
         return matrix
 
-    return cohort.cached(f"standardised.{name}", read)
+    return cohort.cached(f"standardised.{name}.{len(mean)}", read)
 
 
-SITE_STEPS = (column_counts, column_sums, column_squares, column_scaling)
+RELEASE_STEPS = (column_counts, column_cells, column_sums)
+SITE_STEPS = (*RELEASE_STEPS, column_squares, column_scaling)
 ROUNDS = len(SITE_STEPS)
 
 
@@ -141,7 +205,9 @@ async def release_columns(sites: Sites, name: str, mask: str | Mask | None = Non
         mask = read_mask(sites.attachment(mask), mask, layout)
     candidates = np.ones(layout.size, bool) if mask is None else mask
     counts = await sites.sum(column_counts, name, candidates)
-    released, incomplete = among(candidates, releasable(counts, sites.thresholds)), among(candidates, counts[2] > 0)
+    judged_on = counts, sites.rows, sites.people, sites.thresholds
+    cells = await sites.sum(column_cells) if sites.pooled_design and _at_risk(*judged_on).any() else None
+    released, incomplete = among(candidates, _allowed(cells, *judged_on)), among(candidates, counts[2] > 0)
     notes = {
         "withheld: it would single out too few people": candidates & ~released & ~incomplete,
         "not usable: some values are not numbers": incomplete,

@@ -95,8 +95,8 @@ def harmonise(cohort: Cohort) -> None:
 @computation(
     "combat",
     title="ComBat harmonisation",
-    site_steps=[columns.column_counts, columns.column_sums, within_site_products, squared_shifts, harmonise],
-    max_rounds=5,
+    site_steps=[*columns.RELEASE_STEPS, within_site_products, squared_shifts, harmonise],
+    max_rounds=len(columns.RELEASE_STEPS) + 3,
     depends_on_sites=True,
 )
 async def combat(sites: Sites, parameters: Combat) -> Result:

@@ -3,14 +3,14 @@
 A computation that uses this lists `SITE_STEPS` among its own, and adds `MAX_ROUNDS` for each variable.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from computations.arrays import Array
-from computations.catalogue.multivariate import columns, eigenvectors
+from computations.catalogue.multivariate import columns, eigenvectors, rare_pairs
 from computations.catalogue.multivariate.columns import PooledColumns, standardised
+from computations.catalogue.multivariate.rare_pairs import require_judged
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
@@ -33,12 +33,17 @@ def symmetric(upper: Array, size: int) -> Array:
 
 
 @site_step.sum("Sums of products of every two columns")
-def column_products(cohort: Cohort, names: Sequence[str], rows: int) -> Array:
-    return upper_products(np.hstack([standardised(cohort, name) for name in names]), rows)
+def column_products(cohort: Cohort, name: str, rows: int) -> Array:
+    require_judged(cohort, [name])
+    return upper_products(standardised(cohort, name), rows)
 
 
-@site_step.sum("The sums of products of the columns, multiplied by trial components")
+@site_step.sum(
+    "The sums of products of the columns, multiplied by trial components. With as many of those as there are people, "
+    "the aggregator can work out the sum of products of every two columns"
+)
 def scatter_product(cohort: Cohort, name: str, vectors: Array, rows: int) -> Array:
+    require_judged(cohort, [name])
     z = standardised(cohort, name)
     return bounded((vectors @ z.T) @ z, rows * np.sqrt(z.shape[1]))
 
@@ -64,8 +69,15 @@ def check_count(cohort: Cohort, count: int) -> None:
     cohort.rules.require_model_size(count)
 
 
-SITE_STEPS = (*columns.SITE_STEPS, check_count, column_products, scatter_product, check_components)
-MAX_ROUNDS = columns.ROUNDS + 2 + eigenvectors.MAX_ROUNDS
+SITE_STEPS = (
+    *columns.SITE_STEPS,
+    *rare_pairs.SITE_STEPS,
+    check_count,
+    column_products,
+    scatter_product,
+    check_components,
+)
+MAX_ROUNDS = columns.ROUNDS + rare_pairs.ROUNDS + 2 + eigenvectors.MAX_ROUNDS
 
 
 @dataclass
@@ -87,16 +99,15 @@ class Components:
         return self.loadings * self.scale
 
 
-async def pool_correlations(sites: Sites, *variables: PooledColumns) -> Array:
-    """The correlation matrix of the variables' columns, side by side."""
-    upper = await sites.sum(column_products, [variable.name for variable in variables], sites.rows)
-    return symmetric(upper, sum(len(variable.sd) for variable in variables)) / (sites.rows - 1)
+async def pool_correlations(sites: Sites, pooled: PooledColumns) -> Array:
+    """The correlation matrix of columns that `withhold_rare_pairs` has left."""
+    return symmetric(await sites.sum(column_products, pooled.name, sites.rows), len(pooled.sd)) / (sites.rows - 1)
 
 
 async def principal_components(
     sites: Sites, pooled: PooledColumns, count: int, standardise: bool = False, tolerance: float = 1e-9
 ) -> Components:
-    """The leading `count` components of `await pool_columns(...)`. Fewer, with a warning, if no more exist."""
+    """The leading components of what `withhold_rare_pairs` has left. Fewer, with a warning, if no more exist."""
     size = len(pooled.sd)
     if count > size:
         raise BadInput(f"components: {pooled.name} has {size} usable {pooled.unit}, so ask for at most {size}")

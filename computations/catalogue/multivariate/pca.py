@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy.special import gammaincc
 
 from computations.arrays import Array
-from computations.catalogue.multivariate import components
+from computations.catalogue.multivariate import components, rare_pairs
 from computations.catalogue.multivariate.columns import pool_columns
 from computations.catalogue.multivariate.loadings import add_loadings, component_names, component_ticks, scores_table
 from computations.cohort import Cohort
@@ -50,6 +50,7 @@ def keep_scores(cohort: Cohort, weights: Array) -> None:
 async def pca(sites: Sites, parameters: Pca) -> Result:
     """Finds the patterns over columns or voxels along which people differ most. Scores stay at the sites."""
     pooled = await pool_columns(sites, parameters.features, parameters.mask, parameters.mask_threshold)
+    (pooled,) = await rare_pairs.withhold_rare_pairs(sites, pooled)
     found = await components.principal_components(sites, pooled, parameters.components, parameters.standardise)
     await sites.each(keep_scores, found.weights)
 

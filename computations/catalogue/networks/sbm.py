@@ -37,7 +37,7 @@ async def sbm(sites: Sites, parameters: Sbm) -> Result:
     """Finds networks of grey matter that vary together between people. Loadings stay at the sites for later steps."""
     pooled = await pool_columns(sites, parameters.images, parameters.mask, parameters.mask_threshold)
     principal = await column_components(sites, pooled, parameters.components)
-    found = SubjectSources.of(sites, principal, parameters.restarts)
+    pooled, found = principal.pooled, SubjectSources.of(sites, principal, parameters.restarts)
     await sites.each(keep_loadings, [(parameters.images, "IC", found.weights)])
 
     result = Result(maps=[] if pooled.layout.names else [Map("mask", pooled.layout, pooled.columns)])

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from computations.arrays import Array, Integers
-from computations.catalogue.multivariate import components
+from computations.catalogue.multivariate import components, rare_pairs
 from computations.catalogue.multivariate.columns import PooledColumns, pool_columns, standardised
 from computations.catalogue.networks.embedding import neighbourhoods, placement
 from computations.catalogue.networks.embedding.density import merged_bins, smoothed, spread_out
@@ -85,6 +85,7 @@ async def tsne(sites: Sites, parameters: Tsne) -> Result:
         raise BadInput(f"{parameters.features}: a map needs at least 2 columns that vary")
     if len(weights) > components.NARROW and not parameters.reference:
         count = int(np.clip(sites.people // 6, 2, WIDE_DIMENSIONS))
+        (pooled,) = await rare_pairs.withhold_rare_pairs(sites, pooled)
         weights = (await components.principal_components(sites, pooled, count, parameters.standardise, 1e-3)).weights
     await sites.each(set_dimensions, weights)
 

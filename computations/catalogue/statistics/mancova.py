@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from computations.catalogue.multivariate import components
+from computations.catalogue.multivariate import components, rare_pairs
 from computations.catalogue.multivariate.columns import pool_columns
 from computations.catalogue.statistics import outcomes
 from computations.catalogue.statistics.estimates import Estimates
@@ -101,6 +101,8 @@ async def mancova(sites: Sites, parameters: Mancova) -> Result:
 async def _responses(sites: Sites, parameters: Mancova, pooled: outcomes.PooledOutcomes) -> tuple[Scatter, str]:
     """The standardised outcomes or their principal components, and what to call them."""
     varying = await pool_columns(sites, parameters.outcomes, pooled.widened(pooled.moments.varies))
+    (varying,) = await rare_pairs.withhold_rare_pairs(sites, varying)
+    sites.warnings += replace(varying, notes={rare_pairs.WITHHELD: varying.notes[rare_pairs.WITHHELD]}).warnings()
     products, size = pooled.moments.products[:, varying.columns[pooled.columns]] / varying.sd, len(varying.sd)
     count, described = parameters.components, f"{parameters.outcomes} ({size:,} {varying.unit})"
     df = sites.rows - len(sites.design.columns)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array
-from computations.catalogue.multivariate import components
+from computations.catalogue.multivariate import components, rare_pairs
 from computations.catalogue.multivariate.columns import PooledColumns
 from computations.catalogue.multivariate.loadings import add_loadings, component_names
 from computations.catalogue.networks.ica.infomax import Sources, independent_sources
@@ -38,6 +38,7 @@ def require_columns(pooled: PooledColumns, count: int) -> None:
 
 
 async def column_components(sites: Sites, pooled: PooledColumns, count: int, standardise: bool = False) -> Principal:
+    (pooled,) = await rare_pairs.withhold_rare_pairs(sites, pooled)
     require_columns(pooled, count)
     found = await components.principal_components(sites, pooled, count, standardise, tolerance=1e-7)
     weights = found.weights / np.sqrt(found.variance)[:, None]
