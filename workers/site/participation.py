@@ -1,7 +1,7 @@
 """One site's part in one accepted run: from a request, through the gate, to a stored reply."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -18,6 +18,7 @@ from workers.protocol.packing import Buffer, pack, unpack
 from workers.protocol.secure_sum import Form, make_share
 from workers.site.approval import ProposedRun, open_run
 from workers.site.cohort import SiteCohort
+from workers.site.foreseen import holdings_for
 from workers.site.gate import Gate, differencing
 from workers.site.gate.runs import admit_thresholds
 from workers.site.holdings import Holdings
@@ -67,7 +68,7 @@ class Participation:
 
     @cached_property
     def _holdings(self) -> Holdings:
-        return Holdings(self._home.dataset(self._run.ledger.dataset))
+        return holdings_for(self._home, self.plan.run, self._run.ledger.dataset)
 
     def reply(self, request: Request, frame: Frame, progress: Callable[[float], None]) -> Frame | None:
         open_run(self._store, request.run)
@@ -148,9 +149,8 @@ class Participation:
         return step
 
     def _build_cohort(self) -> SiteCohort:
-        cohort = self._data.cohort(
-            self._gate, self._memory, lambda parcel: tally.open_parcel(self._key, self._acceptances, parcel)
-        )
+        # The cohort must not refer back here, or its data would outlive the run until the collector came by.
+        cohort = self._data.cohort(self._gate, self._memory, partial(tally.open_parcel, self._key, self._acceptances))
         self._gate.require_cohort(cohort.people(), lambda: len(set(self._holdings.persons)))
         return cohort
 

@@ -10,6 +10,7 @@ from computations.layout import Layout
 from computations.study import Step, Study
 from workers.protocol.messages import Proposal
 from workers.site.cohort import SiteCohort
+from workers.site.foreseen import set_aside
 from workers.site.gate import Gate
 from workers.site.holdings import Holdings
 from workers.site.home import Home
@@ -80,6 +81,7 @@ def foreseen_cohorts(home: Home, store: Store, proposal: Proposal, study: Study)
                 members = set(cohort.subjects)
                 made = np.array([[0.0 if subject in members else np.nan] for subject in holdings.subjects])
                 stand_ins |= {name: Numbers(made, Layout(names=(name,), keys=(name,))) for name in outputs}
+        set_aside(home, proposal.run, holdings)
     except BadInput:
         # The run will meet the same fault and report it. If it is mended first, the gate judges the real cohort.
         pass

@@ -1,12 +1,12 @@
 """Text whose cells are set apart by a tab, a semicolon, a bar, a comma or spaces."""
 
 import csv
-import io
 import itertools
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from pathlib import Path
 
 from computations.damage import require_within
@@ -16,6 +16,7 @@ MAX_COLUMNS = 1_000_000
 HEAD = 60
 NOT_TEXT = "it is not plain text in UTF-8, UTF-16 or Windows-1252"
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+_UNIX_LINE = re.compile(r"[^\n]+\n?|\n")
 Row = tuple[int, list[str]]
 """The number of a line, and its cells."""
 
@@ -45,7 +46,11 @@ def decode(content: bytes) -> tuple[str, str]:
 
 
 def first_lines(text: str, count: int) -> list[str]:
-    return [line[0] for line in itertools.islice(_LINE.finditer(text), count)]
+    return list(itertools.islice(_lines(text), count))
+
+
+def _lines(text: str) -> Iterator[str]:
+    return map(itemgetter(0), (_LINE if "\r" in text else _UNIX_LINE).finditer(text))
 
 
 def find_delimiter(text: str) -> str:
@@ -79,8 +84,8 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 def split_rows(text: str, delimiter: str) -> Iterator[Row]:
     """The rows that are not empty, with their cells trimmed."""
-    lines = io.StringIO(text, newline="")
-    if (unpaired := text.count('"') % 2) and delimiter == "\t":
+    lines = _lines(text)
+    if (unpaired := '"' in text and text.count('"') % 2) and delimiter == "\t":
         # Tab-separated files are seldom quoted, and a lone quote would swallow the rows after it.
         rows: Iterator[list[str]] = csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
     else:

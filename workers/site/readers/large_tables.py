@@ -155,7 +155,7 @@ class _Body:
         while text := _require_text(stream.read(BLOCK) + next(_lines(stream), "")):
             filled = text.rstrip("\r\n") if text.endswith(("\n\n", "\n\r\n")) else text
             spans = Spans.of_lines((filled + "\n" * (filled[-1:] != "\n")).encode(), self._delimiter, len(header))
-            if spans and {"", header[0]}.isdisjoint((texts := spans.texts(self._text)).column(0)):
+            if spans and {"", header[0]}.isdisjoint((texts := spans.texts(self._text)).first):
                 yield self._line + 1 + np.arange(len(spans.starts)), spans, texts
                 self._line += len(spans.starts) + max(text.count("\n", len(filled)) - 1, 0)
             elif rows := dict(self._untidy_rows(text, stream)):

@@ -31,6 +31,8 @@ class Notation:
     def of(cls, cells: Iterable[str]) -> "Notation":
         decimals, groupings = set(), set()
         for cell in cells:
+            if "." in decimals and cell.replace(".", "", 1).lstrip("-").isdecimal():
+                continue
             if ("." not in cell and "," not in cell) or _EITHER.fullmatch(cell):
                 continue
             if plain := _PLAIN.fullmatch(cell):

@@ -1,6 +1,7 @@
 """One subject's time series: a row for each time point, and a column for each region."""
 
 import itertools
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from workers.site.readers.numerals import ALWAYS_MISSING, is_numeral
 from workers.site.readers.tables import Table
 
 MAX_BYTES = 2**28
+_HEAD = 16
+"""The rows in which the separator and the header are sought."""
 _NOT_REGIONS = ("", "time", "t", "tr", "timepoint", "volume", "frame", "index", "file", "sub-brick")
 
 
@@ -42,9 +45,10 @@ def _read_array(path: Path) -> Array:
 
 def _read_text(path: Path, decimal: str | None) -> tuple[list[str], Array]:
     lines = read_text(path, MAX_BYTES).splitlines()
-    body = "\n".join("" if line.lstrip().startswith("#") else line for line in lines)
-    delimiter = find_delimiter(body)
-    rows = list(split_rows(body, delimiter))
+    kept_lines = ["" if line.lstrip().startswith("#") else line for line in lines]
+    delimiter = find_delimiter("\n".join(itertools.islice(filter(str.strip, kept_lines), _HEAD)))
+    below = split_rows("\n".join(kept_lines), delimiter)
+    rows = list(itertools.islice(below, _HEAD))
     if len(rows) < 2:
         raise ValueError("it has fewer than two time points")
     del rows[: find_header(rows)]
@@ -58,18 +62,33 @@ def _read_text(path: Path, decimal: str | None) -> tuple[list[str], Array]:
         names = next(split_rows(next(above, "").replace("#", ""), delimiter), (0, []))[1]
         names = names if len(names) == len(rows[0][1]) else []
     width = len(names or rows[0][1])
-    for line, cells in rows:
-        if len(cells) < width or any(cells[width:]):
-            raise ValueError(f"row {line} has {len(cells)} cells, but the first has {width}")
-    cells_of = list(zip(*(cells for _, cells in rows), strict=False))[:width]
     labels = names or [str(column + 1) for column in range(width)]
-    table = Table(str(path), labels, cells_of, [line for line, _ in rows], usual_mark(delimiter), decimal)
-    kept = [
-        column for column, name in enumerate(labels) if name.casefold() not in _NOT_REGIONS and any(cells_of[column])
-    ]
+    kept = [column for column, name in enumerate(labels) if name.casefold() not in _NOT_REGIONS]
+    plain = _plain(kept_lines[rows[0][0] - 1 :], delimiter) if (decimal or usual_mark(delimiter)) == "." else None
+    if plain is not None and plain.shape[1] == width:
+        values = plain[:, kept]
+    else:
+        table = _table([*rows, *below], labels, str(path), delimiter, decimal)
+        values = table.numbers(kept := [column for column in kept if any(table.cells(column))])
     if not kept:
         raise ValueError("it has no column of values")
-    return [names[column] for column in kept if names], np.ascontiguousarray(table.numbers(kept))
+    return [names[column] for column in kept if names], np.ascontiguousarray(values)
+
+
+def _plain(lines: list[str], delimiter: str) -> Array | None:
+    """What programs write: nothing but numbers with decimal points."""
+    with suppress(ValueError):
+        values = np.loadtxt(map(str.rstrip, lines), delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2)
+        return None if np.isinf(values).any() else values
+    return None
+
+
+def _table(rows: list[Row], labels: list[str], label: str, delimiter: str, decimal: str | None) -> Table:
+    for line, cells in rows:
+        if len(cells) < len(labels) or any(cells[len(labels) :]):
+            raise ValueError(f"row {line} has {len(cells)} cells, but the first has {len(labels)}")
+    columns = list(zip(*(cells for _, cells in rows), strict=False))[: len(labels)]
+    return Table(label, labels, columns, [line for line, _ in rows], usual_mark(delimiter), decimal)
 
 
 def _is_header(rows: list[Row]) -> bool:

@@ -7,6 +7,7 @@ as buffers, since Arrow's own conversions import pandas.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +32,14 @@ class Texts:
     content: bytes
     offsets: Integers
 
+    @cached_property
+    def first(self) -> list[str]:
+        return self._split(0)
+
     def column(self, index: int) -> list[str]:
+        return self._split(index) if index else self.first
+
+    def _split(self, index: int) -> list[str]:
         return list(map(str.strip, self._of(index).decode().split("\0")))
 
     def last(self, index: int) -> str:
@@ -88,7 +96,8 @@ class Spans:
 
     @classmethod
     def _between(cls, content: bytes, ends: Integers, width: int) -> "Spans":
-        starts = np.zeros_like(ends)
+        starts = np.empty_like(ends)
+        starts[0] = 0
         np.add(ends[:-1], 1, out=starts[1:])
         return cls(content, starts.reshape(-1, width), ends.reshape(-1, width))
 
