@@ -23,9 +23,16 @@ _ROUND_WIDTHS = np.array([1, 2, 2.5, 5, 10])
 
 
 def _numbers(cohort: Cohort) -> Array:
+    """Rows × columns, each column in one piece."""
+
     def read() -> Array:
-        matrices = [cohort.matrix(name) for name in cohort.parameters.numeric(cohort.variables)]
-        return np.hstack([np.empty((len(cohort), 0)), *matrices])
+        names = cohort.parameters.numeric(cohort.variables)
+        edges = np.cumsum([0, *(cohort.layout(name).size for name in names)])
+        x = np.empty((len(cohort), edges[-1]), order="F")
+        for name, start, stop in zip(names, edges, edges[1:], strict=False):
+            for rows, block in cohort.blocks(name):
+                x[rows, start:stop] = block
+        return x
 
     return cohort.cached("numbers", read)
 
@@ -35,7 +42,8 @@ def group_counts(cohort: Cohort) -> dict[str, Any]:
     """The first entry along each array is for everybody."""
     x, (group, size) = _numbers(cohort), grouping(cohort)
     members = [np.ones(len(x), bool), *(group == index for index in range(size))]
-    differing = [x != 0, x != 1, x != np.median(x, axis=0)]
+    medians = [np.sort(values)[(len(x) - 1) // 2 : len(x) // 2 + 1].mean() for values in x.T]
+    differing = [x != 0, x != 1, x != np.array(medians)]
     return {
         "rows": np.array([inside.sum() for inside in members]),
         "people": np.array([cohort.people(inside) for inside in members]),
@@ -70,20 +78,22 @@ class Release:
         return np.asarray(totals / np.maximum(self.rows - lost, 1)[:, None])
 
 
-def _release(cohort: Cohort) -> tuple[Release, list[Mask]]:
+def _release(cohort: Cohort) -> tuple[Release, list[Integers]]:
+    """With the rows of everybody, and of each joined group."""
     counts = cohort.pooled(group_counts)
     cohort.rules.require_cells(counts["people"][:1], ["everybody"])
     if counts["people"][1:].sum() > counts["people"][0]:
         # Where people move between groups, two small groups may be the same few people.
         cohort.rules.require_cells(counts["people"][1:], cohort.parameters.groups(cohort.variables, cohort.roster))
     release, group = Release.of(counts, cohort.rules.min_cell), grouping(cohort)[0]
-    return release, [np.ones(len(cohort), bool), *(np.isin(group, joined) for joined in release.sets)]
+    return release, [np.arange(len(cohort)), *(np.flatnonzero(np.isin(group, one)) for one in release.sets)]
 
 
 @site_step.common_sum("The sum of each number in each group", once=True)
 def group_sums(cohort: Cohort) -> Array:
     release, members = _release(cohort)
-    return np.where(release.allowed, [_numbers(cohort)[inside].sum(axis=0) for inside in members], 0.0)
+    sums = [[values.take(inside).sum() for values in _numbers(cohort).T] for inside in members]
+    return np.where(release.allowed, sums, 0.0)
 
 
 def _unit(mean: Array) -> Array:
@@ -95,8 +105,13 @@ def _unit(mean: Array) -> Array:
 def group_squares(cohort: Cohort) -> Array:
     release, members = _release(cohort)
     x, means = _numbers(cohort), release.per_row(cohort.pooled(group_sums))
+    units = _unit(means)
     squares = [
-        (((x[inside] - mean) / _unit(means)) ** 2).sum(axis=0) for inside, mean in zip(members, means, strict=True)
+        [
+            np.square((values.take(inside) - mean) / unit).sum()
+            for values, mean, unit in zip(x.T, own, units, strict=True)
+        ]
+        for inside, own in zip(members, means, strict=True)
     ]
     return np.where(release.allowed, squares, 0.0)
 
@@ -125,22 +140,24 @@ def group_tallies(cohort: Cohort) -> list[Any]:
     """Each tally is of rows and then, if some people have several, of people."""
     (release, members), counts = _release(cohort), cohort.pooled(group_counts)
     mean, sd = _moments(release, cohort.pooled(group_sums), cohort.pooled(group_squares))
-    weights = [None] + [1] * int(counts["rows"][0] > counts["people"][0])
+    repeated = counts["rows"][0] > counts["people"][0]
+    weights = [1 / np.bincount(person := cohort.person[inside])[person] for inside in members] if repeated else []
 
-    def tally(codes: Integers, size: int) -> list[Any]:
-        def count(inside: Mask, weighted: bool) -> Any:
-            person = cohort.person[inside]
-            weight = 1 / np.bincount(person)[person] if weighted else None
-            return np.bincount(codes[inside], weight, size).astype(float if weighted else int)
-
-        return [np.array([count(inside, bool(weighted)) for inside in members]) for weighted in weights]
+    def tally(values: Array | Integers, inner: Array) -> list[Any]:
+        groups = [values.take(inside) for inside in members[1:]]
+        rows = np.array([np.diff([0, *np.sort(own).searchsorted(inner).tolist(), len(own)]) for own in groups])
+        found = [np.vstack([rows.sum(axis=0), rows])]
+        if repeated:
+            codes, pairs = np.digitize(values, inner), zip(members, weights, strict=True)
+            found.append(np.array([np.bincount(codes[one], weight, len(inner) + 1) for one, weight in pairs], float))
+        return found
 
     tallies = []
     for j, values in enumerate(_numbers(cohort).T):
         edges = bin_edges(mean[0, j], sd[0, j], counts["negative"][j])
-        tallies.append([one * release.allowed[:, j, None] for one in tally(np.digitize(values, edges[1:-1]), BINS)])
+        tallies.append([one * release.allowed[:, j, None] for one in tally(values, edges[1:-1])])
     levels = cohort.parameters.levels(cohort.variables, cohort.roster)
-    return tallies + [tally(cohort.category(name), len(labels)) for name, labels in levels.items()]
+    return tallies + [tally(cohort.category(name), np.arange(1.0, len(labels))) for name, labels in levels.items()]
 
 
 SITE_STEPS = (group_counts, group_sums, group_squares, group_tallies)

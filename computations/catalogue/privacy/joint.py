@@ -34,15 +34,17 @@ def _clip(parameters: Any) -> float:
 
 @site_step.sum("The noised sum of the people's clipped gradients")
 def noised_gradient(cohort: Cohort, centre: Array, scale: Array, weights: Array, share: float) -> Array:
-    x, weight = scaling.training_features(cohort)
+    x, weight = scaling.features_of(cohort)
     kept, key = cohort.cached("joint.signed", dict[bytes, Array]), np.append(centre, scale).tobytes()
     if key not in kept:
         kept.clear()
         sign = signs(cohort)[scaling.part_of(cohort, held_out=False), None]
-        kept[key] = sign * with_intercept(scaling.scaled(x, centre, scale), _constant(x.shape[1]))
+        kept[key] = with_intercept(scaling.scaled(x, centre, scale), _constant(x.shape[1]))
+        kept[key] *= sign
     z = kept[key]
     slope = LOSSES[cohort.parameters.loss].slope(z @ np.ravel(weights))
-    return noised(weight * slope[:, None] * z, _clip(cohort.parameters), share, "training")
+    gradients = np.multiply(weight * slope[:, None], z, out=cohort.cached("joint.gradients", lambda: np.empty_like(z)))
+    return noised(gradients, _clip(cohort.parameters), share, "training")
 
 
 SITE_STEPS = (*scaling.SITE_STEPS, noised_gradient)

@@ -6,11 +6,11 @@ import numpy as np
 
 from computations.arrays import Array
 from computations.catalogue.learning import scores
-from computations.catalogue.privacy.scaling import octaves, part_of, shrunk
+from computations.catalogue.privacy.scaling import features_of, octaves, part_of, shrunk
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.figures import Plot, Trace
-from computations.private import noise_sd, visit_weights, within_bounds
+from computations.private import noise_sd
 from computations.results import Result
 from computations.sites import Sites
 from computations.values import noised
@@ -23,7 +23,9 @@ _OCTAVES = 3.0
 
 
 def with_intercept(x: Array, constant: float = 1) -> Array:
-    return np.column_stack([x, np.full(len(x), constant)])
+    wider = np.empty((len(x), x.shape[1] + 1), order="F")
+    wider[:, :-1], wider[:, -1] = x, constant
+    return wider
 
 
 def soft_labels(x: Array, first: Array) -> Array:
@@ -43,8 +45,8 @@ def signs(cohort: Cohort) -> Array:
 
 def _held_out(cohort: Cohort, rule: Rule) -> tuple[Array, Array, Array]:
     rows = part_of(cohort, held_out=True)
-    x = within_bounds(cohort, cohort.parameters.features)[rows]
-    return margins(rule, x), signs(cohort)[rows], visit_weights(cohort)[rows, None]
+    x, weight = features_of(cohort, held_out=True)
+    return margins(rule, x), signs(cohort)[rows], weight
 
 
 @site_step.sum("A noised count of the held-out people, and the noised size of their scores", once=True)

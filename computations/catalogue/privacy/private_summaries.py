@@ -38,11 +38,11 @@ def noised_summaries(cohort: Cohort) -> dict[str, Any]:
     def summed(z: Array) -> tuple[Array, Array, Array]:
         # A person's weights add up to 1, and each of their entries lies in [−1, 1].
         length, part = math.sqrt(z.shape[1]), share * z.shape[1]
-        bins = np.minimum((z + 1) / 2 * BINS, BINS - 1).astype(int)
+        bins = (np.minimum((column + 1) * (BINS / 2), BINS - 1).astype(int) for column in z.T)
         return (
             noised_total(members @ z, length, SUMS * part),
-            noised_total(members @ (2 * z**2 - 1), length, SQUARES * part),
-            noised_total(np.array([tally(codes, BINS) for codes in bins.T]), length, HISTOGRAM * part),
+            noised_total(2 * (members @ np.square(z)) - members.sum(axis=1, keepdims=True), length, SQUARES * part),
+            noised_total(np.array([tally(codes, BINS) for codes in bins]), length, HISTOGRAM * part),
         )
 
     return {

@@ -30,19 +30,21 @@ def part_of(cohort: Cohort, held_out: bool) -> Mask:
     return np.full(len(cohort), not held_out) if held is None else held == held_out
 
 
-def training_features(cohort: Cohort) -> tuple[Array, Array]:
-    """The training rows, and their weights as a column."""
+def features_of(cohort: Cohort, held_out: bool = False) -> tuple[Array, Array]:
+    """The training or the held-out rows, and their weights as a column. Each feature is in one piece, for speed."""
 
-    def read() -> tuple[Array, Array]:
-        rows = part_of(cohort, held_out=False)
-        return within_bounds(cohort, cohort.parameters.features)[rows], visit_weights(cohort)[rows, None]
+    def read() -> list[tuple[Array, Array]]:
+        x, weight = within_bounds(cohort, cohort.parameters.features), visit_weights(cohort)
+        parts = (part_of(cohort, held) for held in (False, True))
+        return [(x.T.compress(rows, axis=1).T, weight[rows, None]) for rows in parts]
 
-    return cohort.cached("scaling.features", read)
+    return cohort.cached("scaling.features", read)[held_out]
 
 
 def scaled(x: Array, centre: Array, scale: Array | float) -> Array:
     """The centre's arrays are forced to one row, or whether they fit would tell how many rows `x` has."""
-    return np.asarray((x - np.reshape(centre, x.shape[1])) / np.broadcast_to(scale, x.shape[1]))
+    offset = np.subtract(x, np.reshape(centre, x.shape[1]), dtype=float)
+    return np.asarray(np.divide(offset, np.broadcast_to(scale, x.shape[1]), out=offset))
 
 
 def octaves(lengths: Array, guess: float, reach: float) -> Array:
@@ -52,19 +54,19 @@ def octaves(lengths: Array, guess: float, reach: float) -> Array:
 
 @site_step.sum("A noised count of the people trained on", once=True)
 def training_people(cohort: Cohort) -> Array:
-    return noised(training_features(cohort)[1][:, 0], 1, COUNT, "training")
+    return noised(features_of(cohort)[1][:, 0], 1, COUNT, "training")
 
 
 @site_step.sum("Noised sums of the features and of their distances from the centre, to set their scale")
 def feature_sums(cohort: Cohort, what: str, centre: Array, radius: float, share: float) -> Array:
-    x, weight = training_features(cohort)
+    x, weight = features_of(cohort)
     offset = scaled(x, centre, radius)
-    length = np.linalg.norm(offset, axis=1, keepdims=True)
+    length = np.sqrt(np.einsum("ij,ij->i", offset, offset))[:, None]
     if what == "radius":
-        rows = octaves(length, 0.5, _OCTAVES) / _OCTAVES
-    else:
-        rows = offset / np.maximum(length, 1) if what == "centre" else np.abs(offset) / np.maximum(length, 1e-12)
-    return noised(weight * rows, 1, share, "training")
+        return noised(weight * octaves(length, 0.5, _OCTAVES) / _OCTAVES, 1, share, "training")
+    rows, shortest = (offset, 1) if what == "centre" else (np.abs(offset, out=offset), 1e-12)
+    rows *= weight / np.maximum(length, shortest)
+    return noised(rows, 1, share, "training")
 
 
 SITE_STEPS = (training_people, feature_sums)

@@ -76,7 +76,7 @@ def _one_row_each(cohort: Cohort) -> tuple[Array, Array]:
     """The proof counts rows, so only a person's first is used."""
     rows = scaling.part_of(cohort, held_out=False)
     first = np.flatnonzero(np.diff(cohort.person[rows], prepend=-1))
-    return scaling.training_features(cohort)[0][first], signs(cohort)[rows][first]
+    return scaling.features_of(cohort)[0][first], signs(cohort)[rows][first]
 
 
 @site_step.collect("The weights of a classifier that this site trains privately, unless it leads", once=True)

@@ -53,7 +53,7 @@ class Measure:
         parts = [part for part in self.parts if part.count.sum() > 0]
         if not any(np.isfinite([part.low, part.high]).any() for part in parts):
             return {}
-        knots = np.unique(np.concatenate([part.knots for part in parts]))
+        knots = np.array(sorted({knot for part in parts for knot in part.knots.tolist()}))
         below = np.sum([part.below(knots) for part in parts], axis=0)
         found = np.interp(np.array(list(_QUANTILES.values())) * below[-1], below, knots)
         return dict(zip(_QUANTILES, found, strict=True))
