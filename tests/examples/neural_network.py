@@ -15,7 +15,7 @@ def example(people=150, seed=0, classes=2, **parameters):
             "age": {"type": "number"},
             "volumes": {"type": "features", "bounds": [35, 75]},
         },
-        steps=[step | {"holdout": 0.3, "epochs": 3, "hidden": [5], "batch": 32} | parameters],
+        steps=[step | {"holdout": 0.3, "epochs": 3, "hidden": [5]} | parameters],
         values={
             "diagnosis": np.array(levels)[label],
             "sex": rng.choice(["male", "female"], people),

@@ -11,8 +11,9 @@ from computations.arrays import Array, Integers
 from computations.catalogue.learning import age_gap, normalisation, ridge
 from computations.catalogue.learning.inputs import NetworkInput, flat_weights
 from computations.catalogue.learning.learner import Learner, Shapes, initial_weights, parts_of
-from computations.catalogue.learning.normalisation import Scaling, pool_moments
+from computations.catalogue.learning.normalisation import Scaling, count_inputs, input_moments
 from computations.catalogue.learning.perceptron import Inputs, Perceptron, perceptron_shapes
+from computations.catalogue.learning.rare_products import pooled_verdict
 from computations.catalogue.learning.settings import Schedule, allowed_cpus
 from computations.catalogue.learning.shards import Shards, count_people, make_shards
 from computations.catalogue.learning.training import loss_curves, train, training_steps
@@ -66,11 +67,9 @@ class BrainAge(NetworkInput):
         return Perceptron(self.shapes(layout), inputs, targets)
 
     def learner(self, cohort: Cohort) -> Learner:
-        matrix, scaling = self.matrix(cohort), Scaling.at(cohort)
-        ages = scaling[-1:](cohort.number(self.age))
-        return self.regressor(
-            cohort.layout(self.features), lambda rows: scaling[:-1](matrix[rows]), ages, allowed_cpus(cohort)
-        )
+        layout, scaling = cohort.layout(self.features), Scaling.at(cohort)
+        inputs, ages = self.inputs(cohort, self.shapes(layout), scaling[:-1]), scaling[-1:](cohort.number(self.age))
+        return self.regressor(layout, inputs, ages, allowed_cpus(cohort))
 
 
 def _folds(sites: Sites, shards: Shards, most: int) -> list[Integers]:
@@ -80,6 +79,19 @@ def _folds(sites: Sites, shards: Shards, most: int) -> list[Integers]:
         if min(shards.people[fold].sum() for fold in folds) >= sites.thresholds.min_update:
             break
     return folds
+
+
+async def _fold_moments(sites: Sites, parameters: BrainAge, shards: Shards, folds: list[Integers]) -> Array:
+    """An input that must be in no product has zeros, as if it were constant."""
+    counts, moments = await sites.sum(count_inputs, folds, False), await sites.sum(input_moments)
+    if parameters.method == "ridge" and moments.shape[2] - 1 <= ridge.NARROW:
+        withheld = np.unique(await pooled_verdict(sites, counts, np.array([shards.people[f].sum() for f in folds])))
+        moments[..., withheld] = 0
+        if len(withheld):
+            sites.warnings.append(
+                f"Inputs left out, since their product with another rests on too few people: {len(withheld)}."
+            )
+    return moments
 
 
 async def _fit_ridge(
@@ -112,15 +124,15 @@ async def _fit_network(
     sites: Sites, parameters: BrainAge, folds: list[Integers], scalings: list[Scaling], shards: Shards, result: Result
 ) -> tuple[Array, str]:
     layout = sites.layouts[parameters.features]
-    shapes = parameters.shapes(layout)
+    shapes, schedule = parameters.shapes(layout), parameters.schedule_for(layout, shards.people.sum())
     start = initial_weights(shapes, sites.rng("weights", parameters.seed))
     for number, (fold, scaling) in enumerate(zip([*folds, None], scalings, strict=True), 1):
         await scaling.share(sites)
         among, phase = (shards.all, "final") if fold is None else (np.setdiff1d(shards.all, fold), f"fold {number}")
-        trained = await train(sites, parameters, shards, shapes, start, phase=phase, among=among)
+        trained = await train(sites, parameters, shards, shapes, start, phase=phase, among=among, schedule=schedule)
         await sites.each(age_gap.predict_ages, trained.weights, fold)
     result.figures.append(loss_curves(sites, "Half the squared error of standardised age", "final"))
-    return trained.weights, f"{parameters.architecture(layout)}, trained {trained} with {parameters.schedule}"
+    return trained.weights, f"{parameters.architecture(layout)}, trained {trained} with {schedule}"
 
 
 def _site_steps(parameters: BrainAge) -> list[SiteStep[..., Any]]:
@@ -133,7 +145,7 @@ def _site_steps(parameters: BrainAge) -> list[SiteStep[..., Any]]:
 def _max_rounds(parameters: BrainAge) -> int:
     if parameters.method == "network":
         return 5 + (parameters.folds + 1) * (parameters.schedule.max_rounds + 2)
-    return 9 + parameters.folds + ridge.MAX_ITERATIONS
+    return 10 + parameters.folds + ridge.MAX_ITERATIONS
 
 
 @computation(
@@ -148,7 +160,7 @@ async def brain_age(sites: Sites, parameters: BrainAge) -> Result:
     """Predicts age from features or images. Each subject's gap to their true age stays at the sites."""
     layout, shards, result = sites.layouts[parameters.features], await make_shards(sites), Result()
     folds = _folds(sites, shards, parameters.folds)
-    by_fold = await pool_moments(sites, folds)
+    by_fold = await _fold_moments(sites, parameters, shards, folds)
     by_model = by_fold.sum(axis=0) - np.concatenate([by_fold, np.zeros_like(by_fold[:1])])
     scalings = [parameters.scaling(sums, layout) for sums in by_model]
     if parameters.method == "ridge":

@@ -51,7 +51,8 @@ class Convolutional:
     def clipped_gradient(self, weights: Array, rows: Integers, clip: float, shares: Array) -> Array:
         total = np.zeros(weights.size)
         for row, share in zip(rows, shares, strict=True):
-            gradient = self.gradient(weights, np.array([row]), None)[0].astype(float)
+            # An overflow must not fail the step, since whether it happens depends on the person.
+            gradient = np.nan_to_num(self.gradient(weights, np.array([row]), None)[0].astype(float), posinf=0, neginf=0)
             total += gradient * (share * clip / max(float(np.linalg.norm(gradient)), clip))
         return total
 

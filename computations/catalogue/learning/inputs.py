@@ -1,17 +1,18 @@
 """Features or images as the input of a model, and the network that suits each."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from computations.arrays import Array
-from computations.catalogue.learning.learner import Network, Shapes, size_of
+from computations.arrays import Array, Integers
+from computations.catalogue.learning.learner import Network, Shapes, precision, size_of
+from computations.catalogue.learning.normalisation import last_scaled
 from computations.catalogue.learning.perceptron import Inputs, Perceptron, perceptron_shapes
-from computations.catalogue.learning.settings import Training
+from computations.catalogue.learning.settings import EVERYONE, Schedule, Training
 from computations.cohort import Cohort
 from computations.errors import BadInput
 from computations.layout import Layout
@@ -57,6 +58,18 @@ class WideInput(Training):
 
         return cohort.cached("inputs", read)
 
+    def inputs(self, cohort: Cohort, shapes: Shapes, scale: Callable[[Array], Array]) -> Inputs:
+        """The latest rows are kept, since a batch of everyone comes again in each round."""
+
+        def scaled(rows: Integers) -> Array:
+            last = last_scaled(cohort)
+            if not (last and np.array_equal(last["rows"], rows)):
+                last.clear()
+                last.update(rows=rows, inputs=scale(self.matrix(cohort)[rows]).astype(precision(shapes), copy=False))
+            return last["inputs"]
+
+        return scaled
+
     def observations(self, cohort: Cohort) -> Array:
         return self.matrix(cohort)[:, None]
 
@@ -86,6 +99,16 @@ class NetworkInput(WideInput):
     def widths(self) -> tuple[int, ...]:
         """Every weight of a private network gets noise, so it is narrow."""
         return self.hidden if self.hidden is not None else (8,) if self.is_private else (64,)
+
+    def schedule_for(self, layout: Layout, people: int, spread: float = 1) -> Schedule:
+        """The penalty grows as the part of a gradient that is only chance does, with √(inputs / people).
+
+        `spread` scales it for targets that vary less. Under L-BFGS, a deep network would shrink to nothing.
+        """
+        if self.asks_for_batches or self.is_convolutional(layout) or len(self.widths) > 1:
+            return self.schedule
+        penalty = spread * (0.02 + 0.07 * math.sqrt(math.prod(self.coarse_shape(layout)) / people))
+        return self.with_settings(Schedule(40, EVERYONE, 0, penalty, patience=0, optimiser="L-BFGS"))
 
     def is_convolutional(self, layout: Layout) -> bool:
         return layout.grid is not None and not _is_surface(layout.grid.shape)

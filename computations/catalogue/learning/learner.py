@@ -21,6 +21,10 @@ def size_of(shapes: Shapes) -> int:
     return sum(map(math.prod, shapes.values()))
 
 
+def precision(shapes: Shapes) -> type[np.floating[Any]]:
+    return np.float32 if size_of(shapes) >= LARGE else np.float64
+
+
 def parts_of(vector: V, shapes: Shapes) -> dict[str, V]:
     """Views into a numpy or torch vector, which may lack the last parts."""
     parts, start = {}, 0
@@ -32,7 +36,7 @@ def parts_of(vector: V, shapes: Shapes) -> dict[str, V]:
 
 def initial_weights(shapes: Shapes, rng: np.random.Generator) -> Array:
     """Matrices are uniform within 1/√inputs, gains and spreads are one, and all else is zero."""
-    weights: Array = np.zeros(size_of(shapes), np.float32 if size_of(shapes) >= LARGE else np.float64)
+    weights: Array = np.zeros(size_of(shapes), precision(shapes))
     for name, part in parts_of(weights, shapes).items():
         if name.endswith(".weight"):
             part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(part[0].size)

@@ -1,12 +1,13 @@
 """A classifier on features or 3-D images."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from computations.arrays import Array
+from computations.arrays import Array, Integers
 from computations.catalogue.learning import normalisation, private_training
 from computations.catalogue.learning.evaluation import (
     Classifier,
@@ -24,7 +25,7 @@ from computations.catalogue.learning.private_training import (
     scale_privately,
     train_privately,
 )
-from computations.catalogue.learning.settings import Schedule, allowed_cpus
+from computations.catalogue.learning.settings import EVERYONE, Schedule, allowed_cpus
 from computations.catalogue.learning.shards import make_shards, role_names
 from computations.catalogue.learning.training import loss_curves, train, training_steps
 from computations.cohort import Cohort
@@ -45,7 +46,7 @@ class NeuralNetwork(Classifier, NetworkInput):
     @property
     def default_schedule(self) -> Schedule:
         if self.is_private:
-            return Schedule(epochs=30, batch=10**6, learning_rate=0.03, weight_decay=0.01, patience=0)
+            return Schedule(epochs=30, batch=EVERYONE, learning_rate=0.03, weight_decay=0.01, patience=0)
         return Schedule(epochs=100, batch=64, learning_rate=2e-3, weight_decay=0.03, patience=10)
 
     def check(self, variables: Mapping[str, Variable]) -> None:
@@ -67,15 +68,11 @@ class NeuralNetwork(Classifier, NetworkInput):
     def learner(self, cohort: Cohort) -> Network:
         if not self.is_private:
             require_classes(cohort)
-        matrix, variables = self.matrix(cohort), cohort.variables
-        scaling = Scaling(*np.reshape(cohort.recall("scaling"), (2, matrix.shape[1])))
-        return self.network(
-            cohort.layout(self.features),
-            len(variables[self.label].levels),
-            lambda rows: self.scaled(matrix[rows], variables[self.features], scaling),
-            cohort.category(self.label),
-            allowed_cpus(cohort),
-        )
+        layout, classes = cohort.layout(self.features), len(cohort.variables[self.label].levels)
+        scaling = Scaling(*np.reshape(cohort.recall("scaling"), (2, self.matrix(cohort).shape[1])))
+        scale = partial(self.scaled, variable=cohort.variables[self.features], scaling=scaling)
+        inputs = self.inputs(cohort, self.shapes(layout, classes), scale)
+        return self.network(layout, classes, inputs, cohort.category(self.label), allowed_cpus(cohort))
 
 
 def _predictions(subjects: Sequence[str], probabilities: Array, levels: Sequence[str], **more: Any) -> Table:
@@ -95,6 +92,12 @@ def keep_predictions(cohort: Cohort, weights: Array) -> None:
         truth = [levels[label] for label in cohort.category(parameters.label)]
         table = _predictions(cohort.subjects, probabilities, levels, role=role_names(cohort), label=truth)
         cohort.workspace.keep(Result("The shared network's predictions. None of this has left the site.", [table]))
+
+
+def _spread(classes: Integers) -> float:
+    """The standard deviation of a class's indicator, against that of an even split in two."""
+    shares = classes[classes > 0] / classes.sum()
+    return float(2 * np.sqrt(np.mean(shares * (1 - shares))))
 
 
 def _site_steps(parameters: NeuralNetwork) -> list[SiteStep[..., Any]]:
@@ -130,14 +133,15 @@ async def neural_network(sites: Sites, parameters: NeuralNetwork) -> Result:
         )
     else:
         shards = await make_shards(sites)
-        await sites.sum(count_classes)
+        classes = await sites.sum(count_classes)
         (moments,) = await pool_moments(sites, [shards.all])
         scaling = await Scaling.of(moments, parameters.evenness(layout)).share(sites)
-        trained = await train(sites, parameters, shards, shapes, start)
+        schedule = parameters.schedule_for(layout, shards.people.sum(), _spread(classes))
+        trained = await train(sites, parameters, shards, shapes, start, schedule=schedule)
         result, _ = await evaluate(sites, parameters, trained.weights)
         result.figures.append(loss_curves(sites, "Cross-entropy"))
         training = (
-            f"in {shards.people.sum():,} people {trained}, with {parameters.schedule}. Inputs were standardised by "
+            f"in {shards.people.sum():,} people {trained}, with {schedule}. Inputs were standardised by "
             f"the pooled training moments. {parameters.testing(sites, shards.held_out)}"
         )
     await sites.each(keep_predictions, trained.weights)

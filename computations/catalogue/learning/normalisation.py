@@ -1,8 +1,10 @@
 """Means and spreads of the inputs, pooled over the people who train."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.learning.shards import Role, members, own_shards, roles
@@ -10,9 +12,11 @@ from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
 from computations.saved_model import SavedModel
-from computations.sites import Sites
+from computations.sites import Sites, Thresholds
 
-_BLOCK = 2**21
+_BLOCK = 2**17
+_SAMPLE = 128
+"""Rows enough for their median to be a value that nearly everyone has."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,9 @@ class Scaling:
         return {"input.mean": self.mean, "input.gain": self.gain}
 
     def __call__(self, values: Array) -> Array:
-        return (values - self.mean) * self.gain
+        centred = values - self.mean
+        centred *= self.gain
+        return centred
 
     def __getitem__(self, columns: slice) -> "Scaling":
         return Scaling(self.mean[columns], self.gain[columns])
@@ -56,7 +62,7 @@ class Scaling:
 def moment_sums(observations: Array, rows: Integers) -> Array:
     """3 × columns: the number of rows, and the sums of each row's mean and mean square."""
     sums = np.zeros((3, observations.shape[2]))
-    for part in np.array_split(rows, 1 + len(rows) * observations.shape[2] // _BLOCK):
+    for part in np.array_split(rows, 1 + len(rows) // (16 + _BLOCK // observations.shape[2])):
         vectors = observations[part].astype(float, copy=False)
         sums[0] += len(part)
         sums[1:] += np.array([vectors.sum(axis=(0, 1)), np.einsum("ijk,ijk->k", vectors, vectors)]) / vectors.shape[1]
@@ -76,19 +82,33 @@ def _grouped(cohort: Cohort) -> list[Integers]:
     return rows
 
 
-@site_step.count("For how many of the people who train each input is not zero")
-def count_nonzero(cohort: Cohort, groups: list[Integers], with_unlabelled: bool) -> Integers:
+def people_marked(cohort: Cohort, rows: Integers, marked: Mask) -> Integers:
+    """For each column of `marked`, which has only these rows, how many people have a mark."""
+    firsts = np.flatnonzero(np.diff(cohort.person[rows], prepend=-1))
+    return np.asarray((marked if len(firsts) == len(rows) else np.logical_or.reduceat(marked, firsts)).sum(axis=0))
+
+
+@site_step.count("For how many of the people who train each input is not 0, not 1, and not the site's median")
+def count_inputs(cohort: Cohort, groups: list[Integers], with_unlabelled: bool) -> Integers:
+    """Groups × 3 × columns. An input that is the same for all but a few singles them out, whatever that value is."""
     cohort.remember("with_unlabelled", with_unlabelled)
     cohort.remember("moment_groups", groups)
     cohort.rules.require_update(int(own_shards(cohort)[0].people.sum()))
-    observations = cohort.parameters.observations(cohort)
-    nonzero, rows = observations.any(axis=1), np.arange(len(cohort))
-    return np.array([cohort.people(nonzero & np.isin(rows, group)[:, None]) for group in _grouped(cohort)])
+    observations, judged = cohort.parameters.observations(cohort), _grouped(cohort)
+    if with_unlabelled and cohort.recall("own_moments") is not None:
+        # The earlier sums could be subtracted.
+        judged.append(np.setdiff1d(judged[0], members(cohort, groups[0])))
+    sample = np.sort(observations[:: 1 + len(observations) // _SAMPLE, 0], axis=0)
+    differing = [(observations != usual).any(axis=1) for usual in (0, 1, sample[len(sample) // 2])]
+    return np.array([[people_marked(cohort, rows, differs[rows]) for differs in differing] for rows in judged])
+
+
+def withheld_inputs(counts: Integers, min_cell: int) -> Mask:
+    return np.asarray(Thresholds(min_cell=min_cell).too_few(counts).any(axis=(0, 1)))
 
 
 def releasable(cohort: Cohort) -> Mask:
-    """The columns that in no group are non-zero for only a few people."""
-    return np.asarray(~cohort.rules.too_few(cohort.pooled(count_nonzero)).any(axis=0))
+    return ~withheld_inputs(cohort.pooled(count_inputs), cohort.rules.min_cell)
 
 
 @site_step.sum("The sum and the sum of squares of each input over the people who train")
@@ -100,16 +120,22 @@ def input_moments(cohort: Cohort) -> Array:
     return sums
 
 
+def last_scaled(cohort: Cohort) -> dict[str, NDArray[Any]]:
+    """For keeping scaled inputs from round to round. A new scaling empties it."""
+    return cohort.cached("last scaled", dict)
+
+
 @site_step.each("The pooled mean and spread of each input")
 def adopt_scaling(cohort: Cohort, mean: Array, gain: Array) -> None:
     """A private step has no exact counts, and needs none."""
+    last_scaled(cohort).clear()
     cohort.remember("scaling", (mean, gain if cohort.parameters.is_private else gain * releasable(cohort)))
 
 
-SITE_STEPS = (count_nonzero, input_moments, adopt_scaling)
+SITE_STEPS = (count_inputs, input_moments, adopt_scaling)
 
 
 async def pool_moments(sites: Sites, groups: list[Integers], with_unlabelled: bool = False) -> Array:
     """Groups × `moment_sums`, with zeros for the columns that the cell rule withholds."""
-    await sites.sum(count_nonzero, groups, with_unlabelled)
+    await sites.sum(count_inputs, groups, with_unlabelled)
     return await sites.sum(input_moments)

@@ -50,7 +50,8 @@ class Perceptron:
 
     def _forward(self, weights: Array, rows: Integers, noise: Noise | None = None) -> list[Array]:
         """The input of each layer, and the values of the last."""
-        parts, values = list(parts_of(weights, self.shapes).values()), [self.inputs(rows).astype(weights.dtype)]
+        parts = list(parts_of(weights, self.shapes).values())
+        values = [self.inputs(rows).astype(weights.dtype, copy=False)]
         for layer, (matrix, bias) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
             if layer:
                 values[-1] = np.maximum(values[-1], 0)
@@ -63,9 +64,10 @@ class Perceptron:
         """For each layer, its inputs and the derivative of the loss by its values, with the loss."""
         *values, last = self._forward(weights, rows, noise)
         loss, slope = loss_and_slope(last, self.targets[rows])
-        parts, slopes, kept = parts_of(weights, self.shapes), [slope], 1 - self.dropout if noise else 1
+        parts, kept = parts_of(weights, self.shapes), 1 - self.dropout if noise else 1
+        slopes = [slope.astype(weights.dtype, copy=False)]
         for layer in range(len(values) - 1, 0, -1):
-            slopes.insert(0, slopes[0] @ parts[f"layer{layer}.weight"] * (values[layer] > 0) / kept)
+            slopes.insert(0, slopes[0] @ (parts[f"layer{layer}.weight"] / kept) * (values[layer] > 0))
         return values, slopes, loss
 
     def gradient(self, weights: Array, rows: Integers, noise: Noise) -> tuple[Array, float]:

@@ -31,7 +31,9 @@ _BINS, _REACH = 8, 2.0
 
 def tamed(weights: Array, shapes: Shapes) -> Array:
     """Whether a step fails must depend on nobody, so weights that would misfit or overflow are dealt with first."""
-    return np.asarray(np.clip(np.nan_to_num(np.reshape(weights, size_of(shapes))), -_LARGEST_WEIGHT, _LARGEST_WEIGHT))
+    return np.asarray(
+        np.clip(np.nan_to_num(np.reshape(weights, size_of(shapes)).astype(float)), -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+    )
 
 
 @site_step.sum("The sum of each person's clipped gradient, with noise")

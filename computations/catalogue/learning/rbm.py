@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from computations.arrays import Array, Integers, Mask
+from computations.arrays import Array, Integers
 from computations.catalogue.learning import normalisation
 from computations.catalogue.learning.inputs import WideInput, flat_weights, require_size
 from computations.catalogue.learning.learner import Noise, Shapes, initial_weights, parts_of
 from computations.catalogue.learning.normalisation import Scaling, pool_moments
 from computations.catalogue.learning.perceptron import Inputs
-from computations.catalogue.learning.settings import Schedule
+from computations.catalogue.learning.settings import EVERYONE, Schedule
 from computations.catalogue.learning.shards import make_shards
 from computations.catalogue.learning.training import loss_curves, train, training_steps
 from computations.cohort import Cohort
@@ -28,6 +28,15 @@ from computations.variables import Variable
 _REFERENCE_INPUTS = 300
 
 
+def _shrinkage(inputs: int) -> float:
+    """The visible units are the standardised inputs times this."""
+    return math.sqrt(min(1, _REFERENCE_INPUTS / inputs))
+
+
+def _logistic(values: Array) -> Array:
+    return np.asarray((1 + np.tanh(values / 2)) / 2)
+
+
 @dataclass(frozen=True)
 class Machine:
     """Its loss is the mean squared error of reconstruction, and its gradient that of contrastive divergence.
@@ -38,38 +47,33 @@ class Machine:
     shapes: Shapes
     inputs: Inputs
 
-    def _visible(self, weights: Array, rows: Integers) -> Array:
-        return (self.inputs(rows) * self._shrinkage).astype(weights.dtype, copy=False)
-
-    @property
-    def _shrinkage(self) -> float:
-        return math.sqrt(min(1, _REFERENCE_INPUTS / self.shapes["visible.bias"][0]))
-
-    def _hidden(self, weights: Array, visible: Array) -> Array:
-        parts = parts_of(weights, self.shapes)
-        return np.asarray((1 + np.tanh((visible @ parts["hidden.weight"].T + parts["hidden.bias"]) / 2)) / 2)
-
-    def _reconstruction(self, weights: Array, hidden: Array | Mask) -> Array:
-        parts = parts_of(weights, self.shapes)
-        return np.asarray(hidden.astype(weights.dtype) @ parts["hidden.weight"] + parts["visible.bias"])
-
-    def _error(self, visible: Array, rebuilt: Array) -> float:
-        return float(((visible - rebuilt) ** 2).mean(axis=1).sum()) / self._shrinkage**2
+    def _upward(self, weights: Array, rows: Integers) -> tuple[Array, Array]:
+        """The inputs, and what the visible units add to each hidden one."""
+        inputs = self.inputs(rows).astype(weights.dtype, copy=False)
+        return inputs, inputs @ parts_of(weights, self.shapes)["hidden.weight"].T * _shrinkage(inputs.shape[1])
 
     def gradient(self, weights: Array, rows: Integers, noise: Noise) -> tuple[Array, float]:
-        hidden = self._hidden(weights, visible := self._visible(weights, rows))
-        rebuilt = self._reconstruction(weights, noise.uniform(0, hidden.shape[1]) < hidden)
-        dreamt = self._hidden(weights, rebuilt)
-        products = np.vstack([dreamt, -hidden]).T @ np.vstack([rebuilt, visible])
-        parts = [products.ravel(), (dreamt - hidden).sum(axis=0), (rebuilt - visible).sum(axis=0)]
-        return np.concatenate(parts), self._error(visible, self._reconstruction(weights, hidden))
+        """Reconstructions are linear in the hidden units, so they are never made: only their products are needed."""
+        matrix, hidden_bias, bias = parts_of(weights, self.shapes).values()
+        (inputs, drive), shrinkage = self._upward(weights, rows), _shrinkage(len(bias))
+        overlap, offset, visible_sum = matrix @ matrix.T, matrix @ bias, inputs.sum(axis=0) * shrinkage
+        hidden = _logistic(drive + hidden_bias)
+        sampled = (noise.uniform(0, len(matrix)) < hidden).astype(weights.dtype)
+        dreamt = _logistic(sampled @ overlap + offset + hidden_bias)
+        products = dreamt.T @ sampled @ matrix
+        products += np.outer(dreamt.sum(axis=0), bias)
+        products -= (shrinkage * hidden).T @ inputs
+        rebuilt_sum = sampled.sum(axis=0) @ matrix + len(rows) * bias
+        gradient = np.concatenate([products.ravel(), (dreamt - hidden).sum(axis=0), rebuilt_sum - visible_sum])
+        squares = np.vdot(inputs, inputs) * shrinkage**2 + (len(rows) * bias - 2 * visible_sum) @ bias
+        squares += np.vdot(hidden @ overlap + 2 * (offset - drive), hidden)
+        return gradient, float(squares) / len(bias) / shrinkage**2
 
     def loss(self, weights: Array, rows: Integers) -> float:
-        visible = self._visible(weights, rows)
-        return self._error(visible, self._reconstruction(weights, self._hidden(weights, visible)))
+        return self.gradient(weights, rows, Noise(np.zeros(len(rows), np.uint64), 0))[1]
 
     def outputs(self, weights: Array, rows: Integers) -> Array:
-        return self._hidden(weights, self._visible(weights, rows))
+        return _logistic(self._upward(weights, rows)[1] + parts_of(weights, self.shapes)["hidden.bias"])
 
 
 class Rbm(WideInput):
@@ -79,6 +83,12 @@ class Rbm(WideInput):
     @property
     def default_schedule(self) -> Schedule:
         return Schedule(epochs=40, batch=64, learning_rate=2e-3, weight_decay=0.01, patience=0)
+
+    def schedule_for(self, layout: Layout) -> Schedule:
+        if self.asks_for_batches:
+            return self.schedule
+        rate = 0.025 * _shrinkage(math.prod(self.coarse_shape(layout)))
+        return self.with_settings(Schedule(30, EVERYONE, rate, 0.01, patience=0, optimiser="annealed Adam"))
 
     @property
     def unit_names(self) -> list[str]:
@@ -94,8 +104,8 @@ class Rbm(WideInput):
         )
 
     def learner(self, cohort: Cohort) -> Machine:
-        matrix, scaling = self.matrix(cohort), Scaling.at(cohort)
-        return Machine(self.shapes(cohort.layout(self.features)), lambda rows: scaling(matrix[rows]))
+        shapes = self.shapes(cohort.layout(self.features))
+        return Machine(shapes, self.inputs(cohort, shapes, Scaling.at(cohort)))
 
     def table(self, subjects: Sequence[str], units: Array) -> Table:
         return Table(
@@ -127,15 +137,14 @@ async def rbm(sites: Sites, parameters: Rbm) -> Result:
     shapes, shards = parameters.shapes(layout), await make_shards(sites)
     (moments,) = await pool_moments(sites, [shards.all])
     scaling = await Scaling.of(moments, parameters.evenness(layout)).share(sites)
-    trained = await train(
-        sites, parameters, shards, shapes, initial_weights(shapes, sites.rng("weights", parameters.seed))
-    )
+    start, schedule = initial_weights(shapes, sites.rng("weights", parameters.seed)), parameters.schedule_for(layout)
+    trained = await train(sites, parameters, shards, shapes, start, schedule=schedule)
     await sites.each(keep_units, trained.weights)
     result = Result(
         f"We compressed {parameters.features} ({np.count_nonzero(scaling.gain):,} standardised inputs) to "
         f"{parameters.components} features by a Gaussian-Bernoulli restricted Boltzmann machine. It was trained by "
         f"one-step contrastive divergence in {shards.people.sum():,} people at {len(sites.names)} sites {trained}, "
-        f"with {parameters.schedule}.",
+        f"with {schedule}.",
         figures=[loss_curves(sites, "Mean squared error of reconstruction")],
         metrics={"training_error": sites.curves["training loss"][trained.epochs - 1]},
     )

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from computations.arrays import Array
+from computations.arrays import Array, Mask
 from computations.catalogue.learning.normalisation import Scaling
+from computations.catalogue.learning.rare_products import count_shared, own_verdict
 from computations.catalogue.learning.shards import update_members
 from computations.cohort import Cohort
 from computations.contract import site_step
+from computations.errors import Refusal
 from computations.sites import Sites, State
 from computations.values import bounded
 
@@ -20,6 +22,10 @@ NARROW = 1000
 """Up to this many inputs, sites send whole matrices of products. Beyond, conjugate gradients need only vectors."""
 MAX_ITERATIONS = 400
 _TOLERANCE = 1e-9
+
+
+def _upper(size: int) -> Mask:
+    return ~np.tri(size, k=-1, dtype=bool)
 
 
 def _by_fold(cohort: Cohort) -> tuple[list[Array], int]:
@@ -36,7 +42,9 @@ def _by_fold(cohort: Cohort) -> tuple[list[Array], int]:
 @site_step.sum("Sums of products of the inputs and age in each fold of at least 32 people", once=True)
 def fold_products(cohort: Cohort) -> Array:
     folds, rows = _by_fold(cohort)
-    upper = np.triu_indices(columns := folds[0].shape[1])
+    if Scaling.at(cohort).gain[own_verdict(cohort)].any():
+        raise Refusal("min_cell", "the product of two sparse inputs would rest on too few people")
+    upper = _upper(columns := folds[0].shape[1])
     return bounded(np.stack([(z.T @ z)[upper] for z in folds]) / rows, 2 * columns)
 
 
@@ -57,7 +65,7 @@ def penalty_errors(cohort: Cohort, slopes: Array, intercepts: Array) -> Array:
     return errors
 
 
-SITE_STEPS = (fold_products, products_with, penalty_errors)
+SITE_STEPS = (count_shared, fold_products, products_with, penalty_errors)
 
 
 @dataclass(frozen=True)
@@ -95,10 +103,10 @@ async def ridge_path(sites: Sites, common: Scaling, own: list[Scaling], rows: Ar
 
 async def _directly(sites: Sites, models: _Models, penalties: Array) -> Array:
     by_fold, columns = await sites.sum(fold_products) * models.rows[-1], models.shift.shape[1]
-    left_out, upper, slopes = [*by_fold, 0], np.triu_indices(columns), []
+    left_out, upper, everyone, slopes = [*by_fold, 0], _upper(columns), by_fold.sum(axis=0), []
     for rows, shift, stretch, fold in zip(models.rows, models.shift, models.stretch, left_out, strict=True):
         products = np.empty((columns, columns))
-        products[upper] = products.T[upper] = by_fold.sum(axis=0) - fold
+        products[upper] = products.T[upper] = everyone - fold
         scatter = products - rows * np.outer(shift, shift)
         values, vectors = np.linalg.eigh(scatter[:-1, :-1] * np.outer(stretch, stretch))
         slopes.append((scatter[-1, :-1] * stretch) @ vectors / (values + penalties[:, None]) @ vectors.T)

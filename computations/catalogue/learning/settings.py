@@ -16,7 +16,10 @@ from computations.sites import Sites, Thresholds
 from computations.variables import Variable
 
 Strategy = Literal["gradients", "fedavg", "fedprox"]
+EVERYONE = 2**31
+"""The batch that holds all who train."""
 _MOST_BATCHES = 256
+_VALIDATION = 0.15
 _SMALLEST_RELEASED_BATCH = Thresholds().min_update
 _DEFAULT = "Each method has its own default."
 
@@ -33,13 +36,24 @@ class Schedule:
     proximal: float = 0
     most_batches: int = 12
     """Released in an epoch. Each is a round, so a large cohort gets larger batches instead of more."""
+    optimiser: Literal["Adam", "annealed Adam", "L-BFGS"] = "Adam"
+    """The last two are for a batch of everyone, whose gradient is exact."""
+
+    def adam_settings(self, epoch: int) -> tuple[float, float]:
+        """The rate and the momentum. An annealed rate falls towards zero over the second half of the epochs."""
+        if self.optimiser == "Adam":
+            return self.learning_rate, 0.9
+        return self.learning_rate * min(1, 2 * (1 - (epoch - 1) / self.epochs)), 0.5
 
     @property
     def max_rounds(self) -> int:
         return self.epochs * (1 + (self.most_batches if self.strategy == "gradients" else 1))
 
     def __str__(self) -> str:
-        optimiser = f"Adam (learning rate {self.learning_rate:g}, L2 penalty {self.weight_decay:g})"
+        rate = f"learning rate {self.learning_rate:.3g}, " * (self.optimiser != "L-BFGS")
+        optimiser = f"{self.optimiser} ({rate}L2 penalty {self.weight_decay:.3g})"
+        if self.batch == EVERYONE:
+            return f"{optimiser} on the securely summed gradient of all who train"
         if self.strategy == "gradients":
             return f"{optimiser} on securely summed gradients of pooled batches of at least {self.batch} people"
         average = f"FedProx (μ = {self.proximal:g})" if self.strategy == "fedprox" else "FedAvg"
@@ -66,7 +80,9 @@ class Training(Parameters):
     epochs: int | None = Field(
         None, ge=1, le=10_000, description=f"The most passes over the data, or rounds of averaging. {_DEFAULT}"
     )
-    batch: int | None = Field(None, ge=1, le=10**6, description=f"People in a batch. {_DEFAULT}")
+    batch: int | None = Field(
+        None, ge=1, le=10**6, description="People in a batch. By default, a perceptron or an RBM takes all who train."
+    )
     learning_rate: float | None = Field(None, gt=0, le=1, description=f"The step size of Adam. {_DEFAULT}")
     weight_decay: float | None = Field(None, ge=0, le=100, description=f"The L2 penalty on weights. {_DEFAULT}")
     patience: int | None = Field(
@@ -75,7 +91,9 @@ class Training(Parameters):
         description="Stop after this many epochs without a better validation loss, and keep the best weights. "
         f"0 trains on everyone for all epochs. {_DEFAULT}",
     )
-    validation: float = Field(0.15, gt=0, le=0.5, description="The share of training people who decide when to stop.")
+    validation: float = Field(
+        _VALIDATION, gt=0, le=0.5, description="The share of training people who decide when to stop."
+    )
     local_epochs: int = Field(1, ge=1, le=100, description="Passes at each site between two averages.")
     proximal: float = Field(0.01, gt=0, le=100, description="How strongly fedprox holds a site to the shared weights.")
 
@@ -93,10 +111,20 @@ class Training(Parameters):
     def labelled(self, cohort: Cohort) -> Mask:
         return np.ones(len(cohort), bool)
 
+    def with_settings(self, default: Schedule) -> Schedule:
+        names = ("epochs", "batch", "learning_rate", "weight_decay", "patience")
+        return replace(default, **{name: getattr(self, name) for name in names if getattr(self, name) is not None})
+
+    @property
+    def asks_for_batches(self) -> bool:
+        """Whether a setting is given that belongs to Adam on small batches."""
+        tuned = self.batch or self.learning_rate or self.patience or self.validation != _VALIDATION
+        return bool(tuned) or self.trains_locally
+
     @property
     def schedule(self) -> Schedule:
-        names = ("epochs", "batch", "learning_rate", "weight_decay", "patience")
-        chosen = replace(self.default_schedule, **{n: getattr(self, n) for n in names if getattr(self, n) is not None})
+        """For small batches. A method that can take everyone at once needs no other site step, and fewer rounds."""
+        chosen = self.with_settings(self.default_schedule)
         strategy = self.strategy or ("fedavg" if chosen.batch < _SMALLEST_RELEASED_BATCH else chosen.strategy)
         proximal = self.proximal if strategy == "fedprox" else 0
         chosen = replace(chosen, most_batches=_MOST_BATCHES) if self.batch else chosen

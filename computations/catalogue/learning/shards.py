@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from computations.arrays import Integers, Mask
 from computations.cohort import Cohort
 from computations.contract import site_step
-from computations.opening import held_out_rows
+from computations.opening import census, held_out_rows
 from computations.sites import Sites
 
 BUCKETS = 1024
 _BUCKET_SEED = 2**31
-"""Added to the step's seed, so that buckets are independent of the held-out split."""
+"""A multiple is added to the step's seed, so that buckets are independent of the held-out split."""
 
 
 class Role(IntEnum):
@@ -58,13 +58,19 @@ def role_names(cohort: Cohort) -> list[str]:
 
 
 def row_keys(cohort: Cohort) -> NDArray[np.uint64]:
-    """The person's keyed hash in the upper 48 bits, and the number of the visit below."""
+    """The person's keyed hash in the upper 48 bits, and the number of the visit below.
+
+    The hash changes with the number who train. Otherwise the people by whom two runs differ, enough in all, would be
+    spread over the same folds and batches, a few in each.
+    """
 
     def keys() -> NDArray[np.uint64]:
         order = np.argsort(cohort.person, kind="stable")
         visit = np.empty(len(cohort), np.uint64)
         visit[order] = np.arange(len(cohort)) - np.searchsorted(cohort.person[order], cohort.person[order])
-        hashes = (cohort.draw(cohort.parameters.seed + _BUCKET_SEED) * 2**48).astype(np.uint64)
+        counts = cohort.pooled(census)
+        training = int(counts["split"][0] if len(counts["split"]) else counts["people"])
+        hashes = (cohort.draw(cohort.parameters.seed + _BUCKET_SEED * (1 + training)) * 2**48).astype(np.uint64)
         return np.asarray(hashes << np.uint64(16) | visit)
 
     return cohort.cached("row_keys", keys)

@@ -7,6 +7,7 @@ import numpy as np
 
 from computations.arrays import Array, Integers
 from computations.catalogue.learning.adam import adam_state, adam_step
+from computations.catalogue.learning.lbfgs import has_converged, lbfgs_state, lbfgs_step
 from computations.catalogue.learning.learner import LARGE, Noise, Shapes, penalised
 from computations.catalogue.learning.settings import Schedule, Training
 from computations.catalogue.learning.shards import Shards, count_people, members, row_keys, update_members
@@ -110,7 +111,7 @@ async def train(
         for batch in shards.batches(learning, least, rng):
             gradient, loss = await sites.sum(batch_gradient, state["weights"], batch, int(rng.integers(2**62)))
             gradient += plan.weight_decay * decaying * state["weights"]
-            adam_step(state["weights"], gradient, state["adam"], plan.learning_rate)
+            adam_step(state["weights"], gradient, state["adam"], *plan.adam_settings(state["epoch"]))
             total += loss
         return total
 
@@ -122,9 +123,24 @@ async def train(
     def note(name: str, loss: float, over: Integers) -> None:
         sites.curves.setdefault(f"{phase} {name}".strip(), []).append(float(loss / shards.rows[over].sum()))
 
-    async def epoch(state: State) -> bool:
+    def begin_epoch(state: State) -> None:
         state["epoch"] += 1
         sites.status = f"{phase} epoch {state['epoch']} of at most {plan.epochs}".strip()
+
+    async def descend(state: State) -> bool:
+        """Every pass has the same seed, so each person keeps their dropout and the objective stands still."""
+        begin_epoch(state)
+        trial, seed = state["trial"], int(sites.rng("dropout", parameters.seed, phase).integers(2**62))
+        gradient, loss = await sites.sum(batch_gradient, trial, learning, seed)
+        pull = (plan.weight_decay * decaying * trial).astype(trial.dtype, copy=False)
+        objective = float(loss / shards.rows[learning].sum() + pull @ trial / 2)
+        if lbfgs_step(state, objective, (gradient + pull).astype(trial.dtype, copy=False)):
+            state["loss"] = loss
+        note("training loss", state["loss"], learning)
+        return has_converged(state) or state["epoch"] >= plan.epochs
+
+    async def epoch(state: State) -> bool:
+        begin_epoch(state)
         advance = sum_gradients if plan.strategy == "gradients" else average_weights
         note(
             "training loss", await advance(state, sites.rng("epoch", parameters.seed, phase, state["epoch"])), learning
@@ -137,6 +153,10 @@ async def train(
                 return True
         return bool(state["epoch"] >= plan.epochs)
 
+    if plan.optimiser == "L-BFGS":
+        end = await sites.loop(descend, {"epoch": 0, **lbfgs_state(weights)})
+        sites.status = ""
+        return Trained(end["best"], end["epoch"], stopped_early=False)
     adam = adam_state(weights) if plan.strategy == "gradients" else None
     end = await sites.loop(epoch, {"epoch": 0, "weights": weights.copy(), "adam": adam, "best": None})
     sites.status = ""

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from computations.catalogue.learning.ct.network import ScanNetwork
     from computations.catalogue.learning.ct.scans import Scans
 
-HubName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]{0,95}(/[A-Za-z0-9][\w.-]{0,95})?$")]
+HubName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?$", max_length=193)]
 GRU_UNITS, SLICE_UNITS = 128, 64
 
 

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ from sklearn.preprocessing import StandardScaler
 
 from computations.catalogue.learning import age_gap, ridge
 from computations.errors import BadInput, Refusal
+from computations.opening import from_triangle
+from computations.sites import Sites
 from tests.examples.brain_age import example
 
 
@@ -91,3 +94,57 @@ def test_one_age_for_all_is_named(run):
     study.values["age"][:] = 41.3
     with pytest.raises(BadInput, match="age is the same for all"):
         run(study)
+
+
+@pytest.fixture
+def fold_products(monkeypatch):
+    """For each fold, the sums of products that the aggregator sees, as a matrix."""
+    seen, ask = [], Sites.sum
+
+    async def watched(sites, step, *arguments, **named):
+        total = await ask(sites, step, *arguments, **named)
+        if step is ridge.fold_products:
+            seen.append([from_triangle(fold, math.isqrt(2 * len(fold))) for fold in total])
+        return total
+
+    monkeypatch.setattr(Sites, "sum", watched)
+    return seen
+
+
+@pytest.mark.parametrize("usual", [0, 1, 2.5])
+def test_an_input_that_singles_one_person_out_is_in_no_product(run, fold_products, usual):
+    """Its products, less the other inputs' sums, would be that person's record."""
+    study = example(folds=2)
+    del study.steps[0]["holdout"]
+    study.values["volumes"][:, 2] = usual + (np.arange(150) == 7)
+    run(study)
+    assert all((fold.any(axis=0) == (np.arange(7) != 2)).all() for fold in fold_products[0])
+
+
+def test_of_two_sparse_inputs_that_one_person_shares_one_is_in_no_product(run, fold_products):
+    study, row = example(people=200, folds=2), np.arange(200)
+    del study.steps[0]["holdout"]
+    volumes = study.values["volumes"]
+    volumes[row > 120, 0], volumes[row < 120, 1] = 0, 0
+    outcome = run(study)
+    assert all((fold.any(axis=0) == (np.arange(7) != 1)).all() for fold in fold_products[0])
+    assert "too few people: 1" in outcome.summary["warnings"][0]
+    volumes[:, 0], volumes[:, 1] = row <= 120, row >= 120
+    assert not run(study).summary["warnings"]
+
+
+def test_folds_are_dealt_anew_when_people_join(run, monkeypatch):
+    """Otherwise five new people would each be the difference between one fold's sums in two runs."""
+    folds, members = [], age_gap.members
+
+    def watched(cohort, fold):
+        rows = members(cohort, fold)
+        if fold[0] == 0 and len(fold) < 15:
+            folds[-1].update(cohort.subjects[row] for row in rows)
+        return rows
+
+    monkeypatch.setattr(age_gap, "members", watched)
+    for people in (200, 205):
+        folds.append(set())
+        run(example(people=people))
+    assert len(folds[0] ^ folds[1]) > 30

@@ -11,7 +11,7 @@ from computations.saved_model import read_model
 from computations.sites import Thresholds
 from tests.examples.neural_network import example
 
-BRISK = {"epochs": 8, "learning_rate": 0.02}
+BRISK = {"epochs": 8}
 
 
 def held_out(outcome, inside=None):
@@ -72,7 +72,7 @@ def test_a_class_of_three_training_people_is_refused(run):
 
 def test_a_convolutional_network_finds_a_lesion(run, commissure):
     pytest.importorskip("torch")
-    study = example(people=100, resolution=8, epochs=8, learning_rate=0.01)
+    study = example(people=100, resolution=8, epochs=8, batch=32, learning_rate=0.01)
     images = np.random.default_rng(0).normal(size=(100, 15, 12, 10)).astype(np.float32)
     images[study.values["diagnosis"] == "patient", 2:7, 3:8, 1:6] += 2
     variables = study.variables | {"volumes": {"type": "image"}}
@@ -84,9 +84,7 @@ def test_a_convolutional_network_finds_a_lesion(run, commissure):
 
 
 def private_example(**parameters):
-    study = example(people=600, **parameters)
-    del study.steps[0]["batch"]
-    return study
+    return example(people=600, **parameters)
 
 
 def test_a_private_network_learns_and_releases_no_exact_count(run):

@@ -2,8 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from computations.catalogue.learning.learner import Noise
+from computations.catalogue.learning.rbm import Machine
 from computations.result_files import read_summary
 from tests.examples.rbm import example
 
@@ -24,6 +27,21 @@ def test_hidden_units_recover_a_planted_cause_for_a_private_classifier(run):
         > 0.9
     )
     assert read_summary(outcome.root / "out/compress")["metrics"]["training_error"] < 0.5
+
+
+def test_the_gradient_is_that_of_contrastive_divergence_step_by_step():
+    rng, noise = np.random.default_rng(0), Noise(np.arange(9, dtype=np.uint64), 1)
+    inputs, matrix, hidden_bias, bias = (rng.normal(0, 0.2, shape) for shape in ((9, 1200), (4, 1200), 4, 1200))
+    shapes = {"hidden.weight": (4, 1200), "hidden.bias": (4,), "visible.bias": (1200,)}
+    weights = np.concatenate([matrix.ravel(), hidden_bias, bias])
+    gradient, loss = Machine(shapes, inputs.__getitem__).gradient(weights, np.arange(9), noise)
+    visible = inputs / 2
+    hidden = expit(visible @ matrix.T + hidden_bias)
+    rebuilt = (noise.uniform(0, 4) < hidden) @ matrix + bias
+    dreamt = expit(rebuilt @ matrix.T + hidden_bias)
+    expected = [(dreamt.T @ rebuilt - hidden.T @ visible).ravel(), (dreamt - hidden).sum(0), (rebuilt - visible).sum(0)]
+    np.testing.assert_allclose(gradient, np.concatenate(expected), atol=1e-12)
+    assert loss == pytest.approx(((inputs - 2 * (hidden @ matrix + bias)) ** 2).mean(axis=1).sum())
 
 
 def test_images_are_compressed_to_50_units_that_do_not_saturate(run):

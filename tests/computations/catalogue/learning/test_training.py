@@ -6,8 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
+from computations.catalogue.learning import lbfgs
 from computations.catalogue.learning.learner import Noise
 from computations.catalogue.learning.neural_network import NeuralNetwork
 from computations.catalogue.learning.perceptron import Perceptron, perceptron_shapes
@@ -18,7 +20,7 @@ from tests.examples.neural_network import example
 
 torch = pytest.importorskip("torch")
 RATE, DECAY = 0.01, 0.05
-PLAIN = {"dropout": 0, "patience": 0, "learning_rate": RATE, "weight_decay": DECAY}
+PLAIN = {"batch": 32, "dropout": 0, "patience": 0, "learning_rate": RATE, "weight_decay": DECAY}
 
 
 @pytest.fixture
@@ -72,9 +74,35 @@ def test_summed_gradients_follow_pooled_training(run, batches):
     np.testing.assert_allclose(saved_weights(outcome), expected, atol=1e-8)
 
 
+def test_by_default_every_gradient_covers_everyone_and_leads_to_the_pooled_optimum(run, batches, monkeypatch):
+    """Without hidden units the optimum is that of logistic regression, whose slopes two outputs share out."""
+    monkeypatch.setattr(lbfgs, "_LEAST_GAIN", 1e-12)
+    study = example(hidden=[], epochs=25, weight_decay=DECAY)
+    outcome = run(study, study.split([1, 3, 6]))
+    (by_site,), trained_on = batches.values(), with_role(outcome, "training")
+    assert all(
+        sorted(row for _, rows in step for row in rows) == trained_on for step in zip(*by_site.values(), strict=True)
+    )
+    x = StandardScaler().fit(study.values["volumes"][trained_on]).transform(study.values["volumes"])
+    pooled = LogisticRegression(C=2 / DECAY / len(trained_on), tol=1e-10).fit(
+        x[trained_on], study.values["diagnosis"][trained_on]
+    )
+    found = [float(row["p[patient]"]) for row in outcome.kept("predictions.csv")]
+    np.testing.assert_allclose(found, pooled.predict_proba(x)[:, 1], atol=1e-5)
+
+
+def test_the_default_network_learns_an_interaction_in_few_rounds(run):
+    study = example(people=400)
+    study.steps[0] = {name: value for name, value in study.steps[0].items() if name not in ("epochs", "hidden")}
+    volumes = study.values["volumes"]
+    study.values["diagnosis"][:] = np.where((volumes[:, 2] - 50) * (volumes[:, 3] - 50) > 0, "patient", "control")
+    outcome = run(study)
+    assert outcome.metrics["auc"] > 0.95 and outcome.summary["rounds"] < 50
+
+
 @pytest.mark.parametrize(("strategy", "proximal"), [("fedavg", 0), ("fedprox", 2)])
 def test_local_steps_average_the_sites_by_their_size(run, batches, strategy, proximal):
-    study = example(epochs=1, batch=8, local_epochs=2, strategy=strategy, proximal=2, **PLAIN)
+    study = example(epochs=1, local_epochs=2, strategy=strategy, proximal=2, **PLAIN | {"batch": 8})
     outcome = run(study, study.split([2, 3, 6]))
     (by_site,), trained_on = batches.values(), with_role(outcome, "training")
     own = [pooled_steps(study, trained_on, s[0][0], [rows for _, rows in s], proximal) for s in by_site.values()]
@@ -84,7 +112,7 @@ def test_local_steps_average_the_sites_by_their_size(run, batches, strategy, pro
 
 def test_batches_hold_32_whole_people_and_never_differ_by_a_few(run, batches):
     person = np.arange(240) // 2
-    outcome = run(replace(example(people=240, epochs=6), person=person))
+    outcome = run(replace(example(people=240, epochs=6, batch=32), person=person))
     steps = [{row for ((_, rows),) in by_site.values() for row in rows} for by_site in batches.values()]
     people = [set(person[list(rows)]) for rows in steps]
     assert all(len(who) >= 32 and len(rows) == 2 * len(who) for who, rows in zip(people, steps, strict=True))
@@ -105,7 +133,7 @@ def test_fewer_than_32_training_people_are_refused(run):
 
 
 def test_a_site_can_ask_for_larger_batches(run, batches):
-    run(replace(example(epochs=1, patience=0), policy={"min_update": 50}))
+    run(replace(example(epochs=1, patience=0, batch=32), policy={"min_update": 50}))
     assert min(sum(len(rows) for ((_, rows),) in by_site.values()) for by_site in batches.values()) >= 50
 
 
