@@ -1,92 +1,78 @@
-"""Reading a wide table and many FreeSurfer files, at two sizes, beside a bare pandas read. The data is generated."""
+"""Every reader at a small and a large size, as a whole process, beside the usual way to read the same files.
 
+Commissure also opens the dataset, joins by id and runs its checks. Both sides print the sum of each subject's values.
+"""
+
+import json
+import os
+import shutil
 import sys
 
 import numpy as np
 
-from benchmarks.harness import compare, note, time_process
+from benchmarks import reader_files as write
+from benchmarks.harness import ROOT, compare, time_process
+from benchmarks.trial import script, within
 
-OURS = """
-import sys
-from computations.layout import Layout
-from computations.variables import Variable
-from workers.protocol.mapping import Supply
-from workers.site.dataset import Dataset
-from workers.site.holdings import Holdings
+PEERS = ("pandas", "python-calamine", "nibabel", "pydicom", "pillow", "bed-reader")
+ARROW = ("pandas", "pyarrow")
+DISTINCT = 4
+"""Further subjects' files are links to those of the first few."""
+MNI = (91, 109, 91)
 
-folder, kind, name = sys.argv[1:]
-entry = {"folder": folder, "subjects": {"table": "participants.csv"}, "sources": {"data": {kind: name}}}
-holdings = Holdings(Dataset.parse(entry, "benchmark"))
-supplied = holdings.supply("data", Variable(type="features"), Supply(source="data"))
-rows = supplied.present(Layout()).nonzero()[0]
-print(len(rows), sum(block.sum() for _, block in supplied.blocks(rows, Layout(), None)))
-"""
-PANDAS = """
-import sys
-import pandas
+# The format, the file, the variable's type, the writer, the peer, and the subjects and size, small and large.
+FORMATS = [
+    ("CSV, long", "data.csv", "features", write.table, "pandas with Arrow", (600, 30), (300_000, 30)),
+    ("CSV, wide", "data.csv", "features", write.table, "pandas", (100, 2000), (2000, 10_000)),
+    ("TSV, as asegstats2table", "data.tsv", "features", write.table, "pandas", (600, 70), (40_000, 70)),
+    ("Gzipped CSV", "data.csv.gz", "features", write.table, "pandas", (600, 70), (40_000, 70)),
+    ("Workbook", "data.xlsx", "features", write.workbook, "pandas", (600, 30), (10_000, 100)),
+    ("aseg.stats", "{subject}/stats/aseg.stats", "features", write.stats, "Python", (200, 45), (10_000, 45)),
+    ("CAT12 XML", "catROI_{subject}.xml", "features", write.cat12, "ElementTree", (200, 136), (4000, 136)),
+    ("NIfTI", "{subject}.nii", "image", write.volume, "nibabel", (20, MNI), (400, MNI)),
+    ("Gzipped NIfTI", "{subject}.nii.gz", "image", write.volume, "nibabel", (20, MNI), (200, MNI)),
+    ("MGZ", "{subject}.mgz", "image", write.volume, "nibabel", (20, MNI), (200, MNI)),
+    ("MGH overlay", "{subject}.lh.mgh", "image", write.surface, "nibabel", (20, 163_842), (1000, 163_842)),
+    ("GIFTI", "{subject}.func.gii", "image", write.surface, "nibabel", (20, 32_492), (1000, 32_492)),
+    ("CIFTI", "{subject}.dscalar.nii", "image", write.surface, "nibabel", (20, 32_492), (100, 32_492)),
+    ("Time series, .1D", "{subject}.1D", "timeseries", write.series, "numpy", (20, (200, 200)), (400, (200, 200))),
+    ("Time series, .npy", "{subject}.npy", "timeseries", write.series, "numpy", (20, (200, 200)), (2000, (200, 200))),
+    ("PLINK", "data.bed", "genotypes", write.plink, "bed-reader", (600, 10_000), (4000, 100_000)),
+    ("DICOM", "{subject}", "scan", write.dicom, "pydicom", (2, 30), (30, 30)),
+    ("JPEG slices", "{subject}_jpg", "scan", write.pictures, "Pillow", (2, 30), (40, 30)),
+    ("PNG slices", "{subject}_png", "scan", write.pictures, "Pillow", (2, 30), (20, 30)),
+]
 
-table = pandas.read_csv(sys.argv[1], index_col=0)
-print(len(table), sum(table[column].sum() for column in table))
-"""
 
-
-def write_subjects(folder, count):
+def write_dataset(folder, rng, name, writer, subjects, size):
     folder.mkdir()
-    ids = [f"sub-{number:05d}" for number in range(count)]
-    (folder / "participants.csv").write_text("\n".join(["id,age", *(f"{one},40" for one in ids)]))
-    return ids
+    ids = [f"sub-{number:06d}" for number in range(subjects)]
+    (folder / "participants.csv").write_text("id,age\n" + "".join(f"{key},40\n" for key in ids))
+    if "{" not in name:
+        return writer(folder / name, rng, ids, size)
+    paths = [folder / name.format(subject=key) for key in ids]
+    for number, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if number < DISTINCT:
+            writer(path, rng, ids[number : number + 1], size)
+        elif (original := paths[rng.integers(DISTINCT)]).is_dir():
+            shutil.copytree(original, path, copy_function=os.link)
+        else:
+            os.link(original, path)
 
 
-def write_table(folder, count, columns=2000):
-    """A thousand different rows, repeated under new ids and in shuffled order."""
-    rng = np.random.default_rng(0)
-    rows = [",".join(f"{value:.3f}" for value in row) for row in rng.lognormal(4, 1, (1000, columns))]
-    ids = write_subjects(folder, count)
-    with (folder / "wide.csv").open("w") as file:
-        print("id", *(f"region_{column}" for column in range(columns)), sep=",", file=file)
-        file.writelines(f"{ids[row]},{rows[row % 1000]}\n" for row in rng.permutation(count))
-
-
-def write_stats(folder, count):
-    """Files of the size and form of aseg.stats: 22 totals, 45 regions, and the comments around them."""
-    rng = np.random.default_rng(0)
-    comments = "".join(f"# TableCol {line // 3 + 1} FieldName  A comment of the usual length \n" for line in range(55))
-    header = "# NRows 45\n# ColHeaders  Index SegId NVoxels Volume_mm3 StructName normMean normStdDev normMin normMax\n"
-    for subject in write_subjects(folder, count):
-        values = rng.lognormal(8, 1, 67)
-        totals = (f"# Measure T{i}, T{i}Vol, The volume of a whole, {v:.6f}, mm^3\n" for i, v in enumerate(values[45:]))
-        regions = (
-            f"{i:3} {i:3} {v:9.0f} {v:10.1f}  Region-{i:<26} 43.2547    13.2951    17.0000    86.0000 \n"
-            for i, v in enumerate(values[:45])
-        )
-        (folder / subject / "stats").mkdir(parents=True)
-        text = "".join(["# Title Segmentation Statistics\n", *totals, comments, header, *regions])
-        (folder / subject / "stats" / "aseg.stats").write_text(text)
-
-
-def growth(work, small, large):
-    ratios = f"time {large.seconds / small.seconds:.1f}×, memory {large.megabytes / small.megabytes:.1f}×"
-    note(f"{work}, ten times the size", ratios)
-
-
-def main(folder):
-    timings = []
-    for count in (5_000, 50_000):
-        write_table(site := folder / f"table-{count}", count)
-        ours = time_process([sys.executable, "-c", OURS, site, "table", "wide.csv"])
-        theirs = time_process([sys.executable, "-c", PANDAS, site / "wide.csv"])
-        (rows, total), (their_rows, their_total) = (map(float, one.output.split()) for one in (ours, theirs))
-        assert rows == their_rows == count
-        agreement = f"sums differ by {abs(total / their_total - 1):.0e}"
-        compare(f"Table of {count:,} × 2,000, read and joined", ours, "pandas.read_csv", theirs, agreement)
-        (site / "wide.csv").unlink()
-        timings.append(ours)
-    growth("Table", *timings)
-
-    timings = []
-    for count in (1_000, 10_000):
-        write_stats(site := folder / f"stats-{count}", count)
-        timings.append(time_process([sys.executable, "-c", OURS, site, "files", "{subject}/stats/aseg.stats"]))
-        assert int(timings[-1].output.split()[0]) == count
-        note(f"aseg.stats of {count:,} subjects", timings[-1])
-    growth("aseg.stats", *timings)
+def main(folder, only=""):
+    rng, data = np.random.default_rng(), folder / "data"
+    for label, name, kind, writer, peer, *sizes in (row for row in FORMATS if only in row[0]):
+        usual = script("readers_usual", name, peer, requirements=ARROW if "Arrow" in peer else PEERS)()
+        for subjects, size in sizes:
+            write_dataset(data, rng, name, writer, subjects, size)
+            site = [sys.executable, "-m", "benchmarks.reader_site", name, kind]
+            ours = time_process(site, cwd=data, env=os.environ | {"PYTHONPATH": str(ROOT)})
+            theirs = time_process(usual, cwd=data)
+            sums, expected = (np.array(json.loads(one.output)) for one in (ours, theirs))
+            within("subjects", abs(len(sums) - subjects), 0)
+            agreement = within("each subject's sum", np.abs(sums / expected - 1).max(), 1e-9)
+            shape = " × ".join(f"{one:,}" for one in np.append(subjects, size))
+            compare(f"{label}, {shape}", ours, peer, theirs, agreement)
+            shutil.rmtree(data)
