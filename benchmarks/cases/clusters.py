@@ -29,7 +29,7 @@ def kmeans(folder, rng, large):
 
     def agreement(out, printed):
         ratio = pd.read_csv(out / "step/fit.csv").inertia[0] / float(printed)
-        return within("inertia, in excess of the peer's,", max(ratio - 1, 0), 0.01)
+        return within("inertia, in excess of the peer's,", max(ratio - 1, 0), 0.02)
 
     peer = Peer("scikit-learn", script("kmeans_sklearn", clusters), agreement)
     return Trial(f"{people:,} × {columns}, {clusters} clusters, 10 restarts", study, [peer])

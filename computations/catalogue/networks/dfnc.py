@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from computations.arrays import Integers, Mask
 from computations.catalogue.networks import clustering
 from computations.catalogue.networks.clustering import Points, Run
-from computations.catalogue.networks.clustering.lloyd import lloyd
+from computations.catalogue.networks.clustering.lloyd import SPARE, lloyd
 from computations.catalogue.networks.states import dynamics
 from computations.catalogue.networks.states.site_windows import (
     SHORTEST_WINDOW,
@@ -29,6 +29,7 @@ from computations.variables import Variable
 
 MAX_REGIONS = 500
 USUAL_SECONDS = 44
+MOMENTUM = 0.6
 
 
 class Dfnc(Parameters):
@@ -92,8 +93,11 @@ async def dfnc(sites: Sites, parameters: Dfnc) -> Result:
         restarts=parameters.restarts,
         max_iterations=parameters.max_iterations,
         elbow=elbow,
+        room=SPARE,
     )
-    (second,) = await lloyd(sites, "windows", [first.best.centres], correlation, parameters.max_iterations)
+    (second,) = await lloyd(
+        sites, "windows", [first.best.centres], correlation, parameters.max_iterations, momentum=MOMENTUM
+    )
     states = second.largest_first() if second.iterations else first.best
     measured = await dynamics.pool_dynamics(sites, states.centres)
 
@@ -107,8 +111,8 @@ async def dfnc(sites: Sites, parameters: Dfnc) -> Result:
         f"{parameters.stride}), in {sites.people:,} people at {len(sites.names)} sites. Following Allen et al. (2014), "
         f"{int(first.best.points.sum()):,} exemplars at the maxima of variance across connections were grouped into "
         f"{parameters.states} states by k-means ({parameters.distance} distance, up to {parameters.restarts} starts "
-        "drawn from pooled summaries), whose centres started a k-means of all windows. It stopped after step "
-        f"{second.iterations}, when {second.stopped}. Sites released only masked counts and sums."
+        "drawn from pooled summaries), whose centres started a k-means of all windows, with momentum. It stopped "
+        f"after step {second.iterations}, when {second.stopped}. Sites released only masked counts and sums."
     )
     if parameters.formula:
         result.methods += (

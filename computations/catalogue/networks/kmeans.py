@@ -93,7 +93,8 @@ async def kmeans(sites: Sites, parameters: KMeans) -> Result:
     caption = "Those behind each centre. A few on the border may be nearer to another centre."
     result.tables.append(Table("clusters", "Clusters", {"cluster": names, "people": best.people}, caption))
     fit: dict[str, Any] = {"inertia": [found.inertia], "iterations": [best.iterations], "stopped_when": [best.stopped]}
-    result.tables.append(Table("fit", "Fit", fit, "Inertia is the sum of squared distances to the nearest centre."))
+    caption = "Inertia is the sum of squared distances of the subjects behind each centre from it."
+    result.tables.append(Table("fit", "Fit", fit, caption))
     centres = origin + unit * best.means
     add_loadings(result, pooled, "centres", "Centres", names, centres, plot=False)
     profiles = (centres - pooled.mean) / pooled.sd

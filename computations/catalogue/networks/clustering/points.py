@@ -18,8 +18,16 @@ class Points:
     """Yields points × columns, a part at a time and always in the same order."""
     person: Integers
     """For each point, its person as `cohort.person` numbers them."""
-    ids: Integers | None = None
-    """Where one step clusters a subset of its points too, each point's position in the whole."""
+    part_of: tuple["Points", Integers] | None = None
+    """Where one step clusters a subset of its points too: the whole, and each point's position in it."""
+
+    @property
+    def whole_person(self) -> Integers:
+        return self.part_of[0].person if self.part_of else self.person
+
+    @property
+    def positions(self) -> Integers | slice:
+        return self.part_of[1] if self.part_of else slice(None)
 
     @classmethod
     def of(cls, values: Array, person: Integers) -> "Points":
@@ -29,6 +37,14 @@ class Points:
 def points_of(cohort: Cohort, name: str) -> Points:
     """The parameters of a computation that clusters supply its points, through their method `points`."""
     return cohort.cached(f"points.{name}", lambda: cohort.parameters.points(cohort, name))
+
+
+def people_in(points: Points, labels: Integers, groups: int) -> Integers:
+    """How many people have a point with each label."""
+    people = int(points.person.max()) + 1
+    if people < len(labels):
+        labels = np.flatnonzero(np.bincount(points.person * groups + labels)) % groups
+    return np.bincount(labels, minlength=groups)
 
 
 def placed(values: Array, correlation: bool) -> Array:
@@ -43,7 +59,15 @@ def placed(values: Array, correlation: bool) -> Array:
 
 def distance_scores(x: Array, centres: Array) -> Array:
     """Points × centres: the squared distance less the point's own squared length."""
-    return np.asarray(np.einsum("ij,ij->i", centres, centres) - 2 * (x @ centres.T))
+    scores: Array = x @ (-2 * centres.T)
+    scores += np.vecdot(centres, centres)
+    return scores
+
+
+def explained(means: Array, points: Integers, correlation: bool) -> float:
+    """The sum of the points' squared lengths less the inertia, for clusters with these means and sizes."""
+    centres = placed(means, correlation)
+    return float(points @ np.vecdot(centres, 2 * means - centres))
 
 
 def scored_blocks(

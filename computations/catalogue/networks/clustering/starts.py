@@ -6,11 +6,12 @@ pooled analysis, because the rule on movers ends a run before it has converged.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from computations.arrays import Array, Integers
-from computations.catalogue.networks.clustering.points import distance_scores, placed, points_of
+from computations.catalogue.networks.clustering.points import people_in, placed, points_of
 from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -22,14 +23,15 @@ MARKER_SPREADS = (1, 0.4, 0.2)
 """Each round draws its markers about the crowded ones of the round before, in pooled standard deviations."""
 MARKER_SETS = 12
 """Each set is counted apart and is coarse, with about ten people to a marker."""
+TILE_VALUES = 2**16
 
 
-@site_step.sum("The number and the sum of all points that are clustered")
-def point_sums(cohort: Cohort, name: str, correlation: bool) -> tuple[int, Array]:
+@site_step.sum("The number, the sum and the sum of squares of all points that are clustered")
+def point_sums(cohort: Cohort, name: str, correlation: bool) -> tuple[int, Array, float]:
     points = points_of(cohort, name)
-    return len(points.person), np.sum(
-        [placed(x, correlation).sum(axis=0, dtype=float) for x in points.blocks()], axis=0
-    )
+    blocks = (placed(block, correlation) for block in points.blocks())
+    sums, squares = zip(*((x.sum(axis=0, dtype=float), np.vecdot(x, x).sum(dtype=float)) for x in blocks), strict=True)
+    return len(points.person), np.sum(sums, axis=0), float(sum(squares))
 
 
 @site_step.sum("The sums of products of all points, multiplied by trial directions")
@@ -48,9 +50,21 @@ def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, dir
 def marker_counts(cohort: Cohort, name: str, correlation: bool, mean: Array, basis: Array, markers: Array) -> Integers:
     origin, points = mean @ basis.T, points_of(cohort, name)
     x = np.vstack([placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in points.blocks()])
-    size = markers.shape[1]
-    visited = (np.unique(points.person * size + distance_scores(x, one).argmin(axis=1)) for one in markers)
-    return np.array([np.bincount(pairs % size, minlength=size) for pairs in visited])
+    x, (sets, size, _) = _with_ones(x), markers.shape
+    counts, parts = np.empty((sets, size), int), -(-len(x) * size // TILE_VALUES)
+    for row, weights in zip(counts, _scoring(markers), strict=True):
+        nearest = np.concatenate([(tile @ weights).argmin(axis=1) for tile in np.array_split(x, parts)])
+        row[:] = people_in(points, nearest, size)
+    return counts
+
+
+def _with_ones(x: Array) -> Array:
+    return np.column_stack([x, np.ones(len(x))])
+
+
+def _scoring(centres: Array) -> Array:
+    """The matrix that takes points `_with_ones` to their `distance_scores` in one product."""
+    return np.concatenate([-2 * centres.mT, np.vecdot(centres, centres)[..., None, :]], axis=-2)
 
 
 SITE_STEPS = (point_sums, point_scatter, marker_counts)
@@ -66,6 +80,7 @@ class Survey:
     markers: Array
     weights: Array
 
+    @single_thread()
     def starts(self, clusters: int, tries: int, rng: np.random.Generator) -> list[Array]:
         """The distinct solutions for the markers, best first."""
         found: dict[str, Array] = {}
@@ -74,42 +89,48 @@ class Survey:
             found.setdefault(f"{cost:.8e}", centres)
         return [self.mean + found[cost] @ self.basis for cost in sorted(found, key=float)]
 
-    def rough_start(self, clusters: int, rng: np.random.Generator) -> Array:
+    def rough_starts(self, clusters: int, count: int, rng: np.random.Generator) -> Array:
         """Markers drawn by weight alone, which avoid the small clusters that k-means++ seeks out."""
-        chosen = rng.choice(self.markers, clusters, p=self.weights / self.weights.sum())
+        chosen = rng.choice(self.markers, (count, clusters), p=self.weights / self.weights.sum())
         return np.asarray(self.mean + chosen @ self.basis)
 
+    @cached_property
+    def _scoring(self) -> Array:
+        return _scoring(self.markers)
+
     def _distances(self, centres: Array) -> Array:
-        return np.maximum(distance_scores(self.markers, centres) + (self.markers**2).sum(axis=1, keepdims=True), 0)
+        """Centres × markers."""
+        return np.maximum(_with_ones(centres) @ self._scoring + np.vecdot(centres, centres)[:, None], 0)
 
     def _spread_out(self, clusters: int, rng: np.random.Generator) -> Array:
         """Greedy k-means++: of a few draws by squared distance, take the one that lowers the cost most."""
         chosen = [rng.choice(len(self.markers), p=self.weights / self.weights.sum())]
-        nearest = self._distances(self.markers[chosen])[:, 0]
+        nearest = self._distances(self.markers[chosen])[0]
         while len(chosen) < clusters:
             chance = np.cumsum(self.weights * nearest)
             drawn = np.searchsorted(chance, rng.random(4) * chance[-1])
-            after = np.minimum(nearest[:, None], self._distances(self.markers[drawn]))
-            best = int((self.weights @ after).argmin())
+            after = np.minimum(nearest, self._distances(self.markers[drawn]))
+            best = int((after @ self.weights).argmin())
             chosen.append(drawn[best])
-            nearest = after[:, best]
+            nearest = after[best]
         return np.asarray(self.markers[chosen])
 
     def _lloyd(self, centres: Array) -> tuple[Array, float]:
+        markers, numbers = _with_ones(self.markers), np.arange(len(centres))[:, None]
+        weighted = markers * self.weights[:, None]
         for _ in range(30):
-            members = (distance_scores(self.markers, centres).argmin(axis=1) == np.c_[: len(centres)]) * self.weights
-            mass = members.sum(axis=1, keepdims=True)
-            previous, centres = centres, np.where(mass > 0, members @ self.markers / np.maximum(mass, 1e-9), centres)
+            sums = ((markers @ _scoring(centres)).argmin(axis=1) == numbers) @ weighted
+            mass = sums[:, -1:]
+            previous, centres = centres, np.where(mass > 0, sums[:, :-1] / np.maximum(mass, 1e-9), centres)
             if np.array_equal(previous, centres):
                 break
-        return centres, float(self.weights @ self._distances(centres).min(axis=1))
+        return centres, float(self.weights @ self._distances(centres).min(axis=0))
 
 
-async def survey_points(sites: Sites, name: str, clusters: int, correlation: bool) -> Survey:
+async def survey_points(sites: Sites, name: str, clusters: int, correlation: bool, count: int, mean: Array) -> Survey:
     """Enough of the points' shape to start runs with up to `clusters` centres."""
     rng = sites.rng("markers", name)
-    count, total = await sites.sum(point_sums, name, correlation)
-    mean, product = total / count, rng.standard_normal((min(clusters, total.size), total.size))
+    product = rng.standard_normal((min(clusters, mean.size), mean.size))
     for _ in range(POWER_ROUNDS):
         basis = _orthonormal(product)
         product = await sites.sum(point_scatter, name, correlation, mean, basis) / count

@@ -87,8 +87,6 @@ def _slide(cohort: Cohort) -> SiteWindows:
         intervals.append(parameters.stride * (1.0 if untimed else series.repetition_time))
         cohort.progress((row + 1) / len(cohort))
     person, positions = np.repeat(cohort.person, np.diff(ends)), np.concatenate(ids)
-    points = {
-        "windows": Points(windows.__iter__, person),
-        "exemplars": Points(peaks.__iter__, person[positions], positions),
-    }
+    whole = Points(windows.__iter__, person)
+    points = {"windows": whole, "exemplars": Points(peaks.__iter__, person[positions], (whole, positions))}
     return SiteWindows(points, np.array(ends[1:]), intervals)

@@ -4,10 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import orth
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from computations.catalogue.networks.clustering import lloyd
+from computations.catalogue.networks.clustering import lloyd, span
 from computations.errors import BadInput, Refusal
 from computations.result_files import read_summary
 from tests.examples.kmeans import blobs, example
@@ -35,7 +36,8 @@ def test_centres_equal_scikit_learn_up_to_the_last_step(tmp_path, supplied):
     pooled = KMeans(4, init=centres(out, "start"), max_iter=fit.iterations, tol=0).fit(x)
     assert fit.iterations > 2
     np.testing.assert_allclose(centres(out), pooled.cluster_centers_, rtol=1e-12)
-    assert fit.inertia == pytest.approx(pooled.inertia_, rel=1e-9)
+    behind = KMeans(4, init=centres(out, "start"), max_iter=fit.iterations - 1, tol=0).fit(x).labels_
+    assert fit.inertia == pytest.approx(((x - pooled.cluster_centers_[behind]) ** 2).sum(), rel=1e-9)
     np.testing.assert_array_equal(kept(out, "groups", "clusters.csv").cluster - 1, pooled.labels_)
 
 
@@ -67,40 +69,73 @@ def test_standardising_keeps_a_large_unit_from_deciding(tmp_path):
     assert adjusted_rand_score(label, kept(out, "groups", "clusters.csv").cluster) == 1
 
 
-@pytest.mark.parametrize("visits", [1, 3])
-def test_no_two_released_clusters_differ_by_a_few_people(tmp_path, monkeypatch, visits):
-    """Memberships are rebuilt from the centres that were sent, without the method's own bookkeeping."""
-    x, released, asked = blobs(400 * visits, 4, 5, 0.6, seed=5)[1], [], []
+def isolated(released, person):
+    """Whether a combination of these indicators is zero but for 1 to 4 people, by search through all such groups."""
+    axes = orth(np.transpose(released).astype(float))
+    own = [axes[person == one] for one in np.unique(person)]
+    # Such a group's rows have a singular value of 1, so only those with the longest rows need to be tried.
+    lengths = np.array([np.linalg.norm(rows, 2) ** 2 for rows in own])
+    likely = np.flatnonzero(lengths + np.sort(lengths)[-3:].sum() > 0.999)
+    groups = itertools.combinations(likely[np.argsort(-lengths[likely])], min(4, len(likely))) if len(likely) else []
+    return any(np.linalg.norm(np.vstack([own[i] for i in group]), 2) > 1 - 1e-9 for group in groups)
+
+
+@pytest.mark.parametrize(("people", "visits", "seed"), [(100, 1, 0), (100, 1, 1), (150, 1, 3), (150, 3, 3)])
+def test_no_combination_of_released_totals_covers_a_few_people(tmp_path, monkeypatch, people, visits, seed):
+    """Memberships are rebuilt from the centres that were sent, without the method's own bookkeeping.
+
+    On the first three, totals that differ two by two by at least five people combine to sums over one to three.
+    """
+    x, released, asked = blobs(people * visits, 2, 3, 1, seed)[1], [], {}
     person, original = np.arange(len(x)) // visits, lloyd.Sites.sum
 
     def watch(sites, step, *args, **kwargs):
-        if step is lloyd.movers:
-            asked[:] = args[1]
+        asked[step] = args
         if step is lloyd.cluster_sums:
-            for centres in itertools.compress(asked, args[0]):
+            for centres in itertools.compress(asked[lloyd.cluster_counts][1], asked[lloyd.leverage_counts][0][args[0]]):
                 nearest = np.linalg.norm((x - x.mean(axis=0))[:, None] - centres, axis=2).argmin(axis=1)
                 released.extend(nearest == j for j in range(len(centres)))
         return original(sites, step, *args, **kwargs)
 
     monkeypatch.setattr(lloyd.Sites, "sum", watch)
-    run(replace(example(x, clusters=5, restarts=8, elbow=7), person=person), tmp_path)
-    assert len(released) > 40
-    assert min(len(set(person[members])) for members in released) >= 5
-    differences = {len(set(person[a != b])) for a, b in itertools.combinations(released, 2)}
-    assert not differences & {1, 2, 3, 4}
+    run(replace(example(x, clusters=3, restarts=10, elbow=8), person=person), tmp_path)
+    assert len(released) >= 6
+    assert not isolated(released, person)
+
+
+def exposure_after(*runs):
+    known, person = span.Span.empty(len(runs[0])), np.arange(len(runs[0]))
+    for labels in runs:
+        proposal = span.Proposal(known, labels[None], [labels.max() + 1])
+        remainder = proposal.beyond(proposal.overlaps())
+        leverages, known = remainder.leverages(np.ones(labels.max() + 1, bool), person, 4), remainder.released()
+    return span.exposure(span.on_ladder(leverages, 4), 4)
+
+
+@pytest.mark.parametrize(("strays", "safe"), [(0, True), (1, False), (4, False), (6, True)])
+def test_a_cluster_that_two_others_almost_add_up_to_is_judged_by_the_rest(strays, safe):
+    three = np.arange(180) // 60
+    two = (np.arange(180) >= 120 + strays).astype(int)
+    finer = np.where(np.arange(180) < 150, three, 3)
+    assert (exposure_after(finer, two) <= 1) == safe
+    assert isolated([*(finer == np.c_[:4]), *(two == np.c_[:2])], np.arange(180)) != safe
+
+
+def test_the_elbow_is_near_the_inertia_but_not_linear_in_the_totals(tmp_path):
+    label, x = blobs(600, 5, 3, 6, seed=8)
+    x += 60 * np.eye(5)[0] * (label == 2)[:, None]
+    elbow = pd.read_csv(run(example(x), tmp_path) / "groups/elbow.csv", index_col="clusters").inertia
+    exact = sum(((x[side] - x[side].mean(axis=0)) ** 2).sum() for side in (label == 2, label != 2))
+    assert 1e-5 < abs(elbow[2] / exact - 1) < 0.01
+
+
+def test_five_people_may_form_a_cluster_and_four_may_not():
+    assert exposure_after(1 * (np.arange(50) < 5)) <= 1 < exposure_after(1 * (np.arange(50) < 4))
 
 
 def test_a_site_refuses_totals_that_the_counts_forbid(tmp_path, monkeypatch):
-    choose = lloyd._choose
-
-    def heedless(sites, going, counts):
-        clusters = choose(sites, going, counts)
-        for one in going:
-            one["stopped"], one["released_as"] = "", np.zeros(len(one["centres"]), int)
-        return clusters
-
-    monkeypatch.setattr(lloyd, "_choose", heedless)
-    with pytest.raises(Refusal, match="two clusters differ"):
+    monkeypatch.setattr(lloyd, "exposure", lambda *_: 0)
+    with pytest.raises(Refusal, match="could combine to a sum over fewer than 5"):
         run(example(blobs(200, 4, 4, 0.3, seed=6)[1], clusters=4), tmp_path)
 
 
