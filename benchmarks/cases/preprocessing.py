@@ -1,6 +1,6 @@
 """Raw scans to derivatives, beside ANTsPy. Small has coarse scans and maps; large has usual scans and the defaults.
 
-Time grows with the number of scans on both sides, so a study has only four: one head, with fresh noise in each.
+Time grows with the number of scans on both sides, so each site has only one: the same head, with fresh noise.
 """
 
 import json
@@ -16,7 +16,7 @@ from computations.images import write_volume
 from tests.examples.heads import Head, rigid, write_series
 from workers.simulator.generated import Example
 
-SITE_OF_SCAN = [0, 0, 1, 2]
+SITE_OF_SCAN = [0, 1, 2]
 FIRST = "A/sub-00000.nii.gz"
 """The scan that the peer takes."""
 ANTS = ("antspyx", "nilearn", "dipy")
@@ -55,7 +55,7 @@ def trial(folder, computation, head, write, voxel_size, peer, agreement):
     example = Example(
         variables={"age": {"type": "number"}, "scans": {"type": "image"}},
         steps=[step | {"output": "prepared"}],
-        values={"age": [30, 40, 50, 60], "scans": scans},
+        values={"age": [30, 40, 50], "scans": scans},
         policy={"min_cohort": 1, "min_cell": 1},
     )
     study = example.write(folder, SITE_OF_SCAN)
@@ -114,9 +114,9 @@ def wmh(folder, rng, large):
 
 
 def fmri(folder, rng, large):
-    head = Head(rng.integers(2**32), 3 if large else 4)
+    head = Head(rng.integers(2**32), 3.5 if large else 4)
     still = head.clean("bold")[..., None]
-    run, shifts = wandering(rng, head, np.broadcast_to(still, (*still.shape[:3], 120 if large else 30)))
+    run, shifts = wandering(rng, head, np.broadcast_to(still, (*still.shape[:3], 100 if large else 30)))
 
     def agreement(out, printed):
         table = np.genfromtxt(made(out, "desc-confounds_timeseries.tsv"), names=True)
@@ -131,7 +131,7 @@ def fmri(folder, rng, large):
 
 
 def dti(folder, rng, large):
-    head = Head(rng.integers(2**32), 2 if large else 4)
+    head = Head(rng.integers(2**32), 2.5 if large else 4)
     directions = rng.normal(size=(30 if large else 20, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     signals, _ = wandering(rng, head, head.diffusion(directions))

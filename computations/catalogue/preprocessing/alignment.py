@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.linalg import expm
 
 from computations.arrays import Array
+from computations.catalogue.preprocessing.interpolation import trilinear
 from computations.catalogue.preprocessing.space import edge_distance, moved
 from computations.cohort import Volume
 
@@ -48,7 +49,7 @@ class Movable:
         """The values at the transformed points, and their derivatives by the points' coordinates."""
         voxels = moved(self._to_voxels @ transform, points)
         values = ndimage.map_coordinates(self._spline, voxels, float, self._order, "mirror", prefilter=False)
-        slopes = [ndimage.map_coordinates(part, voxels, float, 1, "nearest") for part in self._gradient]
+        slopes = trilinear(self._gradient, voxels)
         return values, (self._to_voxels @ transform)[:3, :3].T @ slopes
 
     def align(

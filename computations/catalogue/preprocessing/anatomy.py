@@ -79,7 +79,7 @@ def model_head(scan: Volume, contrast: Contrast, templates: Path | None, size: f
         shares = mixture.tissues(values / mixture.field(template.grey).data[near], priors)
         found = [Volume(space.filled(near, shares[tissue]), template.grey.affine) for tissue in (GREY, WHITE)]
         # The template is an average, and so blurrier than any one head.
-        fixed = [space.thinned(space.blurred(one, np.hypot(stride * template.size, 2)), stride) for one in found]
+        fixed = [space.blurred(one, np.hypot(stride * template.size, 2), stride) for one in found]
         moving = [space.coarsened(one, stride * template.size) for one in (template.grey, template.white)]
         warp = demons(fixed, moving, warp, iterations)
     mixture = fit_mixture(known, where, template.at(warp(where)), mixture, 6)

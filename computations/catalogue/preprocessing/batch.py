@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from computations.arrays import Integers
 from computations.catalogue.preprocessing import derivatives, quality
@@ -84,20 +83,19 @@ def _preprocess_all(cohort: Cohort) -> list[Outcome]:
 
     largest = max((scan.memory(parameters.voxel_size) for scan in scans.values()), default=allowed)
     pool = ThreadPoolExecutor(min(workspace.resources.cpus or os.cpu_count() or 1, int(allowed // largest)))
-    with threadpool_limits(1):
-        try:
-            jobs = {
-                pool.submit(preprocess, parameters, scan, references, cohort.cache_folder(parameters.images, row)): row
-                for row, scan in scans.items()
-            }
-            for job in as_completed(jobs):
-                try:
-                    results[jobs[job]] = job.result()
-                except BadInput as problem:
-                    results[jobs[job]] = problem
-                cohort.progress(len(results) / len(cohort))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    try:
+        jobs = {
+            pool.submit(preprocess, parameters, scan, references, cohort.cache_folder(parameters.images, row)): row
+            for row, scan in scans.items()
+        }
+        for job in as_completed(jobs):
+            try:
+                results[jobs[job]] = job.result()
+            except BadInput as problem:
+                results[jobs[job]] = problem
+            cohort.progress(len(results) / len(cohort))
+    finally:
+        pool.shutdown(cancel_futures=True)
     sources = [scans[row].path if row in scans else None for row in range(len(cohort))]
     stems = derivatives.stems(cohort.subjects, sources, parameters.datatype)
     return [Outcome.of(key, stems[row], results[row]) for row, key in enumerate(cohort.subjects)]

@@ -23,7 +23,7 @@ from computations.variables import Variable
 
 BOLD, TIMESERIES = f"{STANDARD}_desc-denoised_bold.nii.gz", f"{STANDARD}_desc-denoised_timeseries.tsv"
 Confound = Literal["motion", "motion_derivatives", "motion_squares", "white_matter", "csf", "global_signal"]
-ContrastName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]\w{0,39}$")]
+ContrastName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]\w*$", max_length=40)]
 
 
 def contrast_label(name: str) -> str:

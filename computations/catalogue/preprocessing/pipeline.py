@@ -14,6 +14,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from computations import VERSION
+from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.preprocessing.derivatives import Derivatives, write_json
 from computations.catalogue.preprocessing.scans import Scan, digest
 from computations.errors import BadInput
@@ -22,7 +23,7 @@ from computations.sidecars import read_sidecar
 from computations.variables import Variable
 
 STANDARD = "space-MNI152NLin2009aSym"
-REVISION = 1
+REVISION = 2
 """Part of every cache key. Raise it when the same scan and parameters would give other files."""
 ABANDONED = 6 * 3600
 """Seconds after which unfinished work is taken to be that of a killed process."""
@@ -121,7 +122,8 @@ def preprocess(parameters: Preprocessing, scan: Scan, references: References, ca
 
 def _derive(parameters: Preprocessing, scan: Scan, references: References, made: Derivatives) -> Derivatives:
     try:
-        parameters.derive(scan, references, made)
+        with single_thread():
+            parameters.derive(scan, references, made)
     except (ArithmeticError, LookupError, ValueError) as error:
         _log.warning("preprocessing failed on %s", scan.path, exc_info=True)
         raise BadInput(f"preprocessing failed on {scan.path}: {error}", code="failed") from None

@@ -52,7 +52,7 @@ class Scan:
             needed = f"a {dimensions}-D image of at least {MIN_SLICES} slices is needed"
             raise BadInput(f"{path} has the shape {volume.data.shape}, but {needed}", code="wrong-source")
         frames = np.array(np.moveaxis(volume.data, -1, 0) if dimensions == 4 else volume.data, np.float32, order="C")
-        np.nan_to_num(frames, copy=False, posinf=0, neginf=0)
+        frames[~np.isfinite(frames)] = 0
         if frames.max() <= max(frames.min(), 0):
             raise BadInput(f"{path} is blank", code="no-brain")
         data = np.moveaxis(frames, 0, -1) if dimensions == 4 else frames

@@ -1,6 +1,7 @@
 """Images in world space. Points are 3 × n arrays of millimetres, and a transform is a 4 × 4 matrix."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from computations.arrays import Array, Mask
+from computations.catalogue.preprocessing.interpolation import trilinear
 from computations.cohort import Volume
 
 SIGMA_PER_FWHM = 1 / math.sqrt(8 * math.log(2))
@@ -46,10 +48,20 @@ def edge_distance(volume: Volume, points: Array) -> Array:
 def sample(volume: Volume, points: Array, order: int = 1, outside: float | None = None) -> Array:
     """Values by spline interpolation. Beyond the scan they are `outside`, or else those at its edge."""
     voxels = moved(np.linalg.inv(volume.affine), points)
-    values = ndimage.map_coordinates(volume.data, voxels, np.float32, order, mode="nearest")
+    if order == 1:
+        (values,) = trilinear([volume.data], voxels)
+    else:
+        # The mode "nearest" would first pad the whole image by 12 voxels.
+        within = np.clip(voxels, 0, np.array(volume.data.shape, np.float32)[:, None] - 1)
+        values = ndimage.map_coordinates(volume.data, within, np.float32, order, mode="mirror")
     if outside is not None:
         values[edge_distance(volume, points) < -0.5] = outside
     return np.asarray(values)
+
+
+def sample_all(volumes: Sequence[Volume], points: Array) -> Array:
+    """Images on one grid × points, by linear interpolation."""
+    return trilinear([one.data for one in volumes], moved(np.linalg.inv(volumes[0].affine), points))
 
 
 def resliced(volume: Volume, grid: Volume, transform: Array, order: int = 1) -> Array:
@@ -60,10 +72,14 @@ def resliced(volume: Volume, grid: Volume, transform: Array, order: int = 1) -> 
     )
 
 
-def blurred(volume: Volume, fwhm: float | Array) -> Volume:
-    sigma = fwhm * SIGMA_PER_FWHM / spacing(volume)
-    smooth = ndimage.gaussian_filter(volume.data, sigma, output=np.float32, mode="nearest", truncate=3)
-    return Volume(smooth, volume.affine)
+def blurred(volume: Volume, fwhm: float | Array, strides: Any = 1) -> Volume:
+    """With `strides`, each axis is thinned once it is blurred, which leaves less to do along the next."""
+    sigmas, steps, data = fwhm * SIGMA_PER_FWHM / spacing(volume), np.broadcast_to(strides, 3), volume.data
+    for axis in np.argsort(np.abs(data.strides)):
+        if sigmas[axis] > 0.1:
+            data = ndimage.gaussian_filter1d(data, sigmas[axis], axis, output=np.float32, mode="nearest", truncate=3)
+        data = data[(slice(None),) * axis + (slice(None, None, steps[axis]),)]
+    return Volume(np.ascontiguousarray(data, np.float32), volume.affine @ np.diag([*steps, 1]))
 
 
 def blurred_within(rows: Array, where: Mask, grid: Volume, fwhm: float) -> Array:
@@ -89,7 +105,7 @@ def thinned(volume: Volume, strides: Any) -> Volume:
 def coarsened(volume: Volume, size: float) -> Volume:
     """A smaller image, with voxels of up to `size` millimetres."""
     strides = np.maximum((size / spacing(volume) + 0.01).astype(int), 1)
-    return thinned(blurred(volume, spacing(volume) * np.sqrt(strides**2 - 1)), strides)
+    return blurred(volume, spacing(volume) * np.sqrt(strides**2 - 1), strides)
 
 
 def filled(where: Mask, values: NDArray[Any]) -> NDArray[Any]:

@@ -42,7 +42,7 @@ class Template:
 
     def at(self, points: Array) -> Array:
         """The priors of cortex, white matter, fluid and deep nuclei × points."""
-        grey, white, cavity = (space.sample(part, points) for part in (self.grey, self.white, self.cavity))
+        grey, white, cavity = space.sample_all([self.grey, self.white, self.cavity], points)
         # The spinal cord runs on below the grid.
         grey, white, cavity = np.array([grey, white, cavity]) * (points[2] > CORNER[2] - self.size)
         radius = np.linalg.norm((points - NUCLEI_CENTRE) / NUCLEI_RADII, axis=0)
@@ -84,7 +84,7 @@ def standard_grid(size: float) -> Volume:
 @cache
 def read_sources(folder: Path | None) -> list[Volume]:
     grey, white, brain = (read_volume(path, str(path)) for path in template_files(folder))
-    parts = [Volume((one.data / one.data.max()).astype(np.float32), one.affine) for one in (grey, white)]
+    parts = [Volume(np.divide(one.data, one.data.max(), dtype=np.float32), one.affine) for one in (grey, white)]
     grey, white, brain = (space.coarsened(one, 2) for one in (*parts, Volume(brain.data > 0, brain.affine)))
     cavity = ndimage.distance_transform_edt(~space.solid(brain.data > 0.5), space.spacing(brain)) <= RIM
     return [grey, white, Volume(cavity.astype(np.float32), brain.affine)]
@@ -98,8 +98,9 @@ def load_template(folder: Path | None, size: float) -> Template:
 @cache
 def _template(folder: Path | None, size: float) -> Template:
     grid = standard_grid(size)
+    points = space.voxel_points(grid)
     grey, white, cavity = (
-        space.sample(space.antialiased(one, size), space.voxel_points(grid), outside=0).reshape(grid.data.shape)
+        space.sample(space.antialiased(one, size), points, outside=0).reshape(grid.data.shape)
         for one in read_sources(folder)
     )
     inside = cavity > 0.5

@@ -17,7 +17,7 @@ def track(field: Sequence[Volume], seeds: Array, least_fa: float, max_angle: flo
     step = float(np.clip(space.spacing(field[0]).min() / 2, 1, 4))
 
     def heading(points: Array) -> tuple[Array, Array]:
-        local = np.array([space.sample(part, points) for part in field], float)
+        local = space.sample_all(field, points).astype(float)
         values = tensors.eigenvalues(local)
         return tensors.principal_directions(local, values), tensors.scalars(values)["fa"]
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from computations.arrays import Array
 from computations.catalogue.preprocessing import space
+from computations.catalogue.preprocessing.interpolation import trilinear
 from computations.cohort import Volume
 
 # Standard deviations in voxels, for each update and for the whole field.
@@ -27,7 +28,7 @@ class Warp:
         return cls(np.zeros((3, *grid.data.shape), np.float32), grid.affine)
 
     def shift(self, points: Array) -> Array:
-        return np.array([space.sample(Volume(part, self.affine), points) for part in self.shifts])
+        return trilinear(self.shifts, space.moved(np.linalg.inv(self.affine), points))
 
     def __call__(self, points: Array) -> Array:
         return points + self.shift(points)
@@ -62,19 +63,13 @@ def demons(fixed: Sequence[Volume], moving: Sequence[Volume], start: Warp, itera
     shifts = start.on(fixed[0]).shifts / size
     for _ in range(iterations):
         force, resistance = np.zeros_like(shifts), np.full_like(shifts[0], 1e-3)
-        for target, source in zip(fixed, moving, strict=True):
-            warped = _read(source.data, voxels + shifts)
+        for target, warped in zip(fixed, trilinear([one.data for one in moving], voxels + shifts), strict=True):
             gap, slope = target.data - warped, np.array(np.gradient(warped + target.data)) / 2
             force += gap * slope
             resistance += (slope**2).sum(axis=0) + (gap / (2 * LONGEST_STEP)) ** 2
         step = _smooth(force / resistance, FLUID_SIGMA)
-        stepped = voxels + step
-        shifts = _smooth(step + np.array([_read(part, stepped) for part in shifts]), ELASTIC_SIGMA)
+        shifts = _smooth(step + trilinear(shifts, voxels + step), ELASTIC_SIGMA)
     return Warp(shifts * size, fixed[0].affine)
-
-
-def _read(data: Array, voxels: Array) -> Array:
-    return np.asarray(ndimage.map_coordinates(data, voxels, order=1, mode="nearest"))
 
 
 def _smooth(field: Array, sigma: float) -> Array:
