@@ -32,11 +32,11 @@ def ancestry_scores(cohort: Cohort, variants: Integers, vectors: Array) -> Array
 
 
 @site_step.sum("The sums of products of common variants, multiplied by trial ancestry components")
-def ancestry_product(cohort: Cohort, variants: Integers, vectors: Array, rows: int) -> Array:
+def ancestry_product(cohort: Cohort, variants: Integers, vectors: Array, mark: Array, rows: int) -> tuple[Array, Array]:
     calls, mean = released_calls(cohort, variants)
     products = calls.products(variants, mean, ancestry_scores(cohort, variants, vectors))
     # A dosage's variance is at most twice the binomial one.
-    return bounded(products.T / binomial_sd(mean), 4 * rows * np.sqrt(len(variants)))
+    return bounded(products.T / binomial_sd(mean), 4 * rows * np.sqrt(len(variants))), mark
 
 
 @site_step.each("Each subject's ancestry scores")
@@ -71,8 +71,8 @@ async def fit_ancestry(
     variants = np.sort(along[np.linspace(0, len(along) - 1, min(most, len(along))).round().astype(int)])
     await sites.each(check_count, components)
 
-    async def multiply(vectors: Array) -> Array:
-        return await sites.sum(ancestry_product, variants, vectors, sites.rows)
+    async def multiply(vectors: Array, mark: Array) -> tuple[Array, Array]:
+        return await sites.sum(ancestry_product, variants, vectors, mark, sites.rows)
 
     squares, vectors = await eigenvectors.leading_eigenvectors(sites, multiply, len(variants), components, 1e-8)
     if squares[-1] < 1e-10 * squares[0]:

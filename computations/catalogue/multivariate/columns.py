@@ -18,18 +18,37 @@ from computations.layout import Layout
 from computations.opening import census
 from computations.sites import Sites, Thresholds
 
+HELD_VALUES = 2**27
+"""A site that will need a variable in memory keeps up to this many values from its first pass, and so reads once."""
+
+
+def _held(cohort: Cohort) -> dict[str, Array]:
+    """By variable, rows × candidates as they were read."""
+    return cohort.cached("columns.held", dict)
+
 
 def _local(cohort: Cohort, name: str) -> tuple[Moments, Integers]:
+    candidates, into = cohort.recall(f"candidates.{name}"), _held(cohort).get(name)
     with np.errstate(invalid="ignore"):
-        return cohort.cached(f"moments.{name}", lambda: read_moments(cohort, name, cohort.recall(f"candidates.{name}")))
+        return cohort.cached(f"moments.{name}", lambda: read_moments(cohort, name, candidates, into))
+
+
+def _read(cohort: Cohort, name: str, columns: Mask) -> Array:
+    """Rows × some of the candidates. The result may be the held array itself."""
+    if (held := _held(cohort).get(name)) is None:
+        return cohort.matrix(name, columns)
+    chosen = columns[cohort.recall(f"candidates.{name}")]
+    return held if chosen.all() else held.compress(chosen, axis=1)
 
 
 @site_step.count("For each column, how many people have a value other than 0, and other than 1")
-def column_counts(cohort: Cohort, name: str, candidates: Mask) -> Integers:
+def column_counts(cohort: Cohort, name: str, candidates: Mask, hold: bool) -> Integers:
     if cohort.recall(f"candidates.{name}") is not None:
         raise BadInput(f"the columns of {name} are chosen once", shareable=True)
     cohort.remember(f"candidates.{name}", candidates)
     cohort.remember("columns.counted", name)
+    if hold and len(cohort) * candidates.sum() <= HELD_VALUES:
+        _held(cohort)[name] = np.empty((len(cohort), candidates.sum()))
     moments, differing = _local(cohort, name)
     return np.vstack([differing, ~np.isfinite(moments.squares)])
 
@@ -114,7 +133,7 @@ def narrow(cohort: Cohort, name: str, kept: Mask) -> None:
 def values_of(cohort: Cohort, name: str, chosen: Mask) -> Array:
     """Rows × those `chosen` among the scaled columns, as they were measured."""
     return (
-        cohort.matrix(name, among(scaled_columns(cohort, name), chosen)) if chosen.any() else np.empty((len(cohort), 0))
+        _read(cohort, name, among(scaled_columns(cohort, name), chosen)) if chosen.any() else np.empty((len(cohort), 0))
     )
 
 
@@ -132,9 +151,11 @@ def standardised(cohort: Cohort, name: str) -> Array:
     columns, mean, sd = cohort.recall(f"scaling.{name}")
 
     def read() -> Array:
-        matrix = cohort.matrix(name, columns)
-        matrix -= mean
-        matrix /= sd
+        matrix = _read(cohort, name, columns)
+        _held(cohort).pop(name, None)
+        for rows in np.array_split(matrix, -(-matrix.size // 2**17)):
+            rows -= mean
+            rows /= sd
         matrix.flags.writeable = False
         return matrix
 
@@ -196,15 +217,15 @@ class PooledColumns(Released):
     """The mean of every released column, and zero elsewhere."""
 
 
-async def release_columns(sites: Sites, name: str, mask: str | Mask | None = None) -> Released:
-    """`mask` is the name of an attached image, or a choice among the layout's columns."""
+async def release_columns(sites: Sites, name: str, mask: str | Mask | None = None, hold: bool = False) -> Released:
+    """`mask` is the name of an attached image, or a choice among the layout's columns. See `HELD_VALUES` for `hold`."""
     layout = sites.layouts[name]
     if isinstance(mask, str):
         from computations.images import read_mask
 
         mask = read_mask(sites.attachment(mask), mask, layout)
     candidates = np.ones(layout.size, bool) if mask is None else mask
-    counts = await sites.sum(column_counts, name, candidates)
+    counts = await sites.sum(column_counts, name, candidates, hold)
     judged_on = counts, sites.rows, sites.people, sites.thresholds
     cells = await sites.sum(column_cells) if sites.pooled_design and _at_risk(*judged_on).any() else None
     released, incomplete = among(candidates, _allowed(cells, *judged_on)), among(candidates, counts[2] > 0)
@@ -219,7 +240,7 @@ async def pool_columns(
     sites: Sites, name: str, mask: str | Mask | None = None, threshold: float | None = None
 ) -> PooledColumns:
     """With `threshold`, only the columns whose pooled mean is above it."""
-    released = await release_columns(sites, name, mask)
+    released = await release_columns(sites, name, mask, hold=True)
     mean = released.mean
     squares = await sites.sum(column_squares, name, mean)
     varies = Moments(sites.rows, mean, np.empty((0, mean.size)), squares).varies

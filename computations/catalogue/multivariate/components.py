@@ -13,7 +13,8 @@ from computations.catalogue.multivariate.columns import PooledColumns, standardi
 from computations.catalogue.multivariate.rare_pairs import require_judged
 from computations.cohort import Cohort
 from computations.contract import site_step
-from computations.errors import BadInput
+from computations.errors import BadInput, Refusal
+from computations.opening import census
 from computations.sites import Sites
 from computations.values import bounded
 
@@ -42,15 +43,10 @@ def column_products(cohort: Cohort, name: str, rows: int) -> Array:
     "The sums of products of the columns, multiplied by trial components. With as many of those as there are people, "
     "the aggregator can work out the sum of products of every two columns"
 )
-def scatter_product(cohort: Cohort, name: str, vectors: Array, rows: int) -> Array:
+def scatter_product(cohort: Cohort, name: str, vectors: Array, mark: Array, rows: int) -> tuple[Array, Array]:
     require_judged(cohort, [name])
     z = standardised(cohort, name)
-    return bounded((vectors @ z.T) @ z, rows * np.sqrt(z.shape[1]))
-
-
-def project(cohort: Cohort, name: str, weights: Array) -> Array:
-    """Rows × components. `weights` is `Components.weights`."""
-    return standardised(cohort, name) @ weights.T
+    return bounded((vectors @ z.T) @ z, rows * np.sqrt(z.shape[1])), mark
 
 
 def require_anonymous(cohort: Cohort, unit_scores: Array) -> None:
@@ -59,9 +55,21 @@ def require_anonymous(cohort: Cohort, unit_scores: Array) -> None:
     cohort.rules.require_leverage(float(np.einsum("ij,ij->i", unit_scores, unit_scores).max()))
 
 
+def keep_unit_scores(cohort: Cohort, name: str, unit_scores: Array) -> None:
+    require_anonymous(cohort, unit_scores)
+    cohort.remember(f"scores.{name}", unit_scores * np.sqrt(cohort.pooled(census)["rows"] - 1))
+
+
+def scores(cohort: Cohort, name: str) -> Array:
+    """Rows × the principal components that the site has checked. Pooled, each has the mean 0 and the variance 1."""
+    if (found := cohort.recall(f"scores.{name}")) is None:
+        raise Refusal("steps", "the components must be checked before their scores are used")
+    return np.asarray(found)
+
+
 @site_step.each("A check that the people support this many components, and that none is a single person")
 def check_components(cohort: Cohort, name: str, unit_weights: Array) -> None:
-    require_anonymous(cohort, project(cohort, name, unit_weights))
+    keep_unit_scores(cohort, name, (unit_weights @ standardised(cohort, name).T).T)
 
 
 @site_step.each("A check that the people support this many components")
@@ -95,7 +103,7 @@ class Components:
 
     @property
     def weights(self) -> Array:
-        """What `project` takes to give the scores, which have the mean 0 and the variance `variance`."""
+        """These turn standardised columns into scores, which have the mean 0 and the variance `variance`."""
         return self.loadings * self.scale
 
 
@@ -114,18 +122,24 @@ async def principal_components(
     await sites.each(check_count, count)
     scale = np.ones(size) if standardise else pooled.sd
 
-    async def multiply(vectors: Array) -> Array:
-        length = np.linalg.norm(vectors * scale, axis=1, keepdims=True)
-        product = await sites.sum(scatter_product, pooled.name, vectors * (scale / length), sites.rows)
-        return np.asarray(product * (scale * length / (sites.rows - 1)))
+    async def multiply(vectors: Array, mark: Array) -> tuple[Array, Array]:
+        scaled = vectors * scale
+        length = np.sqrt(np.vecdot(scaled, scaled))[:, None]
+        scaled /= length
+        product, marks = await sites.sum(scatter_product, pooled.name, scaled, mark, sites.rows)
+        product *= scale
+        product *= length / (sites.rows - 1)
+        return product, marks
 
     if size <= NARROW:
         covariance = await pool_correlations(sites, pooled) * np.outer(scale, scale)
         variance, loadings = eigenvectors.dense_eigenvectors(covariance, count)
     else:
-        variance, loadings = await eigenvectors.leading_eigenvectors(sites, multiply, size, count, tolerance)
+        variance, loadings = await eigenvectors.leading_eigenvectors(
+            sites, multiply, size, count, tolerance, narrow=True
+        )
     real = variance > 1e-13 * variance[0]
-    if not real.all():
+    if real.sum() < count:
         sites.warnings.append(f"{pooled.name} has only {int(real.sum())} components with measurable variance.")
     found = Components(pooled, scale, loadings[real], variance[real])
     await sites.each(check_components, pooled.name, found.weights / np.sqrt(found.variance * (sites.rows - 1))[:, None])

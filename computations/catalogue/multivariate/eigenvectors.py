@@ -8,15 +8,18 @@ from collections.abc import Awaitable, Callable
 import numpy as np
 
 from computations.arrays import Array
+from computations.errors import Problem
 from computations.sites import Sites, State
 
 MAX_ROUNDS = 300
 EXTRA_VECTORS = 8
-BASIS_VALUES = 2**24
-"""The basis restarts once it holds this many numbers, or four blocks if those are more."""
+NARROWEST = 5
+BASIS_VALUES = 2**25
+"""The basis restarts once it holds this many numbers, or four times the vectors of a wide block if those are more."""
 
-Product = Callable[[Array], Awaitable[Array]]
-"""Takes vectors of unit length, one a row, and returns each times the matrix."""
+Product = Callable[[Array, Array], Awaitable[tuple[Array, Array]]]
+"""Takes vectors of unit length, one a row, and a mark. Returns each vector times the matrix, and the sum of the mark,
+which every site sends back as it came."""
 
 
 def signs(vectors: Array) -> Array:
@@ -37,63 +40,95 @@ def dense_eigenvectors(matrix: Array, count: int) -> tuple[Array, Array]:
 
 
 async def leading_eigenvectors(
-    sites: Sites, multiply: Product, size: int, count: int, tolerance: float = 1e-9, max_rounds: int = MAX_ROUNDS
+    sites: Sites,
+    multiply: Product,
+    size: int,
+    count: int,
+    tolerance: float = 1e-9,
+    max_rounds: int = MAX_ROUNDS,
+    narrow: bool = False,
 ) -> tuple[Array, Array]:
     """As `dense_eigenvectors`, for a positive semi-definite matrix of `size` rows.
 
-    Ends when each pair has |Av − λv| ≤ tolerance × λ, or with a warning after `max_rounds` products.
+    Ends when each pair has |Av − λv| ≤ tolerance × λ, or with a warning after `max_rounds` products. `narrow` blocks
+    take more rounds, but about half as many vectors in all, and may return fewer pairs if the rest are zero.
     """
-    width = min(count + EXTRA_VECTORS, size)
-    limit = max(4 * width, min(BASIS_VALUES // size, 1000))
+    width = min(max(NARROWEST, -(-count // 3)) if narrow else count + EXTRA_VECTORS, size)
+    limit = max(4 * (count + EXTRA_VECTORS), min(BASIS_VALUES // size, 400))
+    room = np.empty((limit, size))
 
     async def advance(state: State) -> bool:
-        block, basis, images, known = state["block"], state["basis"], state["images"], len(state["projected"])
-        used, state["rounds"] = known + len(block), state["rounds"] + 1
-        basis[known:used], images[known:used] = block, await multiply(block)
-        projected = np.pad(state["projected"], (0, len(block)))
-        projected[known:] = images[known:used] @ basis[:used].T
+        """The basis ends in the block to multiply. `projected` has the matrix on it, but for that block's own part."""
+        projected, known, used = state["projected"], state["known"], len(state["basis"])
+        if state["basis"].base is not room:
+            room[:used] = state["basis"]
+        mark = room[known:used].sum(axis=1)
+        (image, marks), state["rounds"] = await multiply(room[known:used], mark), state["rounds"] + 1
+        # A replay gets the products of the first run's vectors. If it rounds otherwise, its own drift away from those,
+        # tenfold or more a round. It then passes over the stored totals until the sites are asked afresh.
+        drift = np.abs(marks / len(sites.names) - mark).max() if marks.shape == mark.shape else np.inf
+        if drift * min(1000 * state["worst"], 1) > tolerance / 10:
+            if state["rounds"] == max_rounds:
+                raise Problem("the search for components took another course when it was replayed", code="replay")
+            return False
+        projected[known:, known:] = image @ room[known:used].T
         values, rotation = dense_eigenvectors(projected, used)  # Reads the lower triangle only.
-        residuals = rotation[:width] @ images[:used]
-        residuals -= (values[:width, None] * rotation[:width]) @ basis[:used]
-        error = np.sqrt(np.vecdot(residuals, residuals))
-        unsettled = error > tolerance * values[:width] + 1e-14 * values[0]
-        sites.status = f"{count - int(unsettled[:count].sum())} of {count} components settled"
-        if used + width > limit:
-            kept = rotation[: limit // 2]
-            basis[: len(kept)], images[: len(kept)] = kept @ basis[:used], kept @ images[:used]
-            used, projected, rotation = len(kept), np.diag(values[: len(kept)]), np.eye(len(kept))
-        # Residuals are orthogonal to the basis but for rounding, which the second pass removes.
-        block = _orthonormal(residuals[unsettled], error[unsettled] ** 2 * 1e-8)
-        block -= (block @ basis[:used].T) @ basis[:used]
-        block = _orthonormal(block, np.full(len(block), 1e-2))
-        state |= {"projected": projected, "block": block, "values": values[:count], "rotation": rotation[:count]}
-        if not unsettled[:count].any() or not len(block):
-            return True
-        if state["rounds"] == max_rounds:
-            worst = float((error[:count] / values[:count])[unsettled[:count]].max())
+        linked = int(projected[known:].any(axis=0).argmax())
+        block, coupling = _extension(
+            image - projected[known:, linked:] @ room[linked:used], room[:used], 1e-15 * abs(values[0])
+        )
+        residuals = rotation[:, known:] @ coupling
+        error = np.linalg.norm(residuals[:count], axis=1)
+        unsettled = error > tolerance * values[:count] + 1e-14 * values[0]
+        sites.status = f"{int((~unsettled).sum())} of {count} components settled"
+        state["worst"] = float(
+            (error / np.maximum(values[:count], 1e-14 * values[0]))[unsettled].max(initial=tolerance)
+        )
+        ended = not len(block) or (used >= count and not unsettled.any())
+        if not ended and state["rounds"] == max_rounds:
             sites.warnings.append(
-                f"The components had not settled after {max_rounds} rounds (relative residual {worst:.1g}). "
+                f"The components had not settled after {max_rounds} rounds (relative residual {state['worst']:.1g}). "
                 "Some of them explain almost equal variance; ask for fewer."
             )
-        return bool(state["rounds"] == max_rounds)
+        if ended or state["rounds"] == max_rounds:
+            state |= {"values": values[:count], "basis": rotation[:count] @ room[:used]}
+            return True
+        if used + len(block) > limit:
+            room[: limit // 2] = rotation[: limit // 2] @ room[:used]
+            used, known, projected, coupling = limit // 2, 0, np.diag(values[: limit // 2]), residuals[: limit // 2]
+        room[used : used + len(block)], projected = block, np.pad(projected, (0, len(block)))
+        projected[used:, known:used] = coupling.T
+        state |= {"basis": room[: used + len(block)], "known": used, "projected": projected}
+        return False
 
-    start = _orthonormal(sites.rng("eigenvectors", size).standard_normal((width, size)), np.zeros(width))
-    state = {"basis": np.zeros((limit, size)), "images": np.zeros((limit, size)), "projected": np.empty((0, 0))}
-    state = await sites.loop(advance, state | {"block": _orthonormal(start, np.zeros(len(start))), "rounds": 0})
-    return state["values"], fix_signs(state["rotation"] @ state["basis"][: len(state["projected"])])
+    start = _extension(sites.rng("eigenvectors", size).uniform(-1, 1, (width, size)), room[:0], 0)[0]
+    state = {"basis": start, "known": 0, "projected": np.zeros((width, width)), "rounds": 0, "worst": 1.0}
+    state = await sites.loop(advance, state)
+    values, left = state["values"], max_rounds - state["rounds"]
+    # A block finds no more copies of one eigenvalue than it has vectors.
+    if width < count and left:
+        last = values[width - 1 :]
+        if ((last > (1 - 2 * tolerance) * values[: len(last)]) & (last > 1e-13 * values[0])).any():
+            return await leading_eigenvectors(sites, multiply, size, count, tolerance, left)
+    return values, fix_signs(state["basis"])
 
 
-def _orthonormal(vectors: Array, least: Array) -> Array:
-    """Orthonormal rows, from those that add a squared length above `least` to the earlier ones.
+def _extension(vectors: Array, basis: Array, negligible: float) -> tuple[Array, Array]:
+    """(Q, C) with vectors = CQ, for orthonormal rows Q that are orthogonal to `basis`, as `vectors` nearly are.
 
-    Cholesky's factor is unique, so a replay on another processor builds the same basis.
+    Rows that contribute a `negligible` length are dropped. Cholesky's factor is unique, so a replay on another
+    processor builds the same basis.
     """
-    gram = vectors @ vectors.T
-    factor, independent = np.zeros_like(gram), np.zeros(len(gram), bool)
-    for j in range(len(gram)):
-        column = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if column[0] > least[j]:
-            factor[j:, j], independent[j] = column / np.sqrt(column[0]), True
-    transform = np.zeros((independent.sum(), len(gram)))
-    transform[:, independent] = np.linalg.inv(factor[np.ix_(independent, independent)])
-    return transform @ vectors
+    coupling, cleaned = np.eye(len(vectors)), False
+    while True:
+        gram = vectors @ vectors.T
+        kept = np.sqrt(np.diag(gram)) * np.linalg.norm(coupling, axis=0) > negligible
+        if not kept.all():
+            vectors, coupling, gram = vectors[kept], coupling[:, kept], gram[np.ix_(kept, kept)]
+        # The shift lets nearly dependent rows through, to be told apart in the next pass.
+        last = cleaned and bool((np.linalg.eigvalsh(gram) > 0.25).all())
+        factor = np.linalg.cholesky(gram if last else gram + 1e-11 * np.diag(np.diag(gram)))
+        vectors, coupling, cleaned = np.linalg.inv(factor) @ vectors, coupling @ factor, True
+        if last:
+            return vectors, coupling
+        vectors -= (vectors @ basis.T) @ basis

@@ -33,8 +33,8 @@ class Pca(Parameters):
 
 
 @site_step.each("Each subject's scores")
-def keep_scores(cohort: Cohort, weights: Array) -> None:
-    scores, names = components.project(cohort, cohort.parameters.features, weights), component_names("PC", len(weights))
+def keep_scores(cohort: Cohort, sd: Array) -> None:
+    scores, names = components.scores(cohort, cohort.parameters.features) * sd, component_names("PC", len(sd))
     if cohort.parameters.output:
         cohort.workspace.add_values(cohort.parameters.output, cohort.subjects, scores, names)
     text = "This site's subjects on the pooled components. None of this has left the site."
@@ -52,7 +52,7 @@ async def pca(sites: Sites, parameters: Pca) -> Result:
     pooled = await pool_columns(sites, parameters.features, parameters.mask, parameters.mask_threshold)
     (pooled,) = await rare_pairs.withhold_rare_pairs(sites, pooled)
     found = await components.principal_components(sites, pooled, parameters.components, parameters.standardise)
-    await sites.each(keep_scores, found.weights)
+    await sites.each(keep_scores, np.sqrt(found.variance))
 
     count, size = found.loadings.shape
     names, numbers = component_names("PC", count), np.arange(1, count + 1)

@@ -83,8 +83,8 @@ async def group_ica(sites: Sites, parameters: GroupIca) -> Result:
     background = np.zeros(layout.size)
     background[voxels] = await sites.sum(runs.brightness_sums)
 
-    async def multiply(vectors: Array) -> Array:
-        return await sites.sum(runs.pattern_product, vectors, sites.rows)
+    async def multiply(vectors: Array, mark: Array) -> tuple[Array, Array]:
+        return await sites.sum(runs.pattern_product, vectors, mark, sites.rows)
 
     names, result = component_names("IC", count), Result()
     if template is None:

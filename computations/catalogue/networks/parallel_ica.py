@@ -18,7 +18,6 @@ from computations.catalogue.networks.ica.subject_sources import (
     SubjectSources,
     column_components,
     keep_loadings,
-    project,
 )
 from computations.cohort import Cohort
 from computations.contract import computation, site_step
@@ -64,11 +63,8 @@ class ParallelIca(Parameters):
 
 
 @site_step.sum("Sums of products of the two modalities' principal scores, and of the model's terms", once=True)
-def score_products(cohort: Cohort, x_weights: Array, y_weights: Array, mean: Array, scale: Array) -> Array:
-    cohort.rules.require_model_size(max(len(x_weights), len(y_weights)))
-    x, y = (
-        project(cohort, name, w) for name, w in ((cohort.parameters.x, x_weights), (cohort.parameters.y, y_weights))
-    )
+def score_products(cohort: Cohort, mean: Array, scale: Array) -> Array:
+    x, y = (components.scores(cohort, name) for name in (cohort.parameters.x, cohort.parameters.y))
     values = np.hstack([x, y, (cohort.design() - mean) / scale])
     return values.T @ values
 
@@ -89,7 +85,7 @@ async def parallel_ica(sites: Sites, parameters: ParallelIca) -> Result:
     x_principal = await _principal(sites, parameters.x, counts[0], parameters.x_mask, parameters.standardise)
     y_principal = await _principal(sites, parameters.y, counts[1], parameters.y_mask, parameters.standardise)
     x, y = (SubjectSources.of(sites, principal, parameters.restarts) for principal in (x_principal, y_principal))
-    covariance, df = await _score_covariance(sites, x_principal.score_weights, y_principal.score_weights)
+    covariance, df = await _score_covariance(sites)
 
     # Coupling raises the correlations that it is given, so links are tested before it.
     alone = loading_correlations(covariance, x.sources, y.sources)
@@ -98,7 +94,7 @@ async def parallel_ica(sites: Sites, parameters: ParallelIca) -> Result:
     links = strongest_links(alone, p_fdr < 0.05)
     x.sources, y.sources = couple(covariance, x.sources, y.sources, links, parameters.coupling * sites.people)
     r = loading_correlations(covariance, x.sources, y.sources)
-    await sites.each(keep_loadings, [(parameters.x, "X", x.weights), (parameters.y, "Y", y.weights)])
+    await sites.each(keep_loadings, [(parameters.x, "X", x.sources.mixing), (parameters.y, "Y", y.sources.mixing)])
 
     x_names, y_names = component_names("X", r.shape[0]), component_names("Y", r.shape[1])
     columns = {"x": np.repeat(x_names, len(y_names)), "y": np.tile(y_names, len(x_names)), "correlation": r}
@@ -129,11 +125,11 @@ async def _principal(sites: Sites, name: str, count: int, mask: str | None, stan
     return await column_components(sites, await pool_columns(sites, name, mask), count, standardise)
 
 
-async def _score_covariance(sites: Sites, x_weights: Array, y_weights: Array) -> tuple[Array, int]:
+async def _score_covariance(sites: Sites) -> tuple[Array, int]:
     """The covariance of all principal scores given the formula's terms, and the degrees of freedom of a correlation."""
     mean, scale = (sites.design.mean, sites.design.scale) if sites.pooled_design else (np.empty(0), np.empty(0))
-    products = await sites.sum(score_products, x_weights, y_weights, mean, scale) / (sites.rows - 1)
-    size = len(x_weights) + len(y_weights)
+    products = await sites.sum(score_products, mean, scale) / (sites.rows - 1)
+    size = len(products) - len(mean)
     terms, mixed = products[size:, size:], products[size:, :size]
     covariance = products[:size, :size] - mixed.T @ np.linalg.pinv(terms, 1e-12, hermitian=True) @ mixed
     df = sites.rows - 2 - (int(np.linalg.matrix_rank(terms, 1e-12, hermitian=True)) if terms.size else 0)

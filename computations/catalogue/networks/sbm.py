@@ -38,15 +38,15 @@ async def sbm(sites: Sites, parameters: Sbm) -> Result:
     pooled = await pool_columns(sites, parameters.images, parameters.mask, parameters.mask_threshold)
     principal = await column_components(sites, pooled, parameters.components)
     pooled, found = principal.pooled, SubjectSources.of(sites, principal, parameters.restarts)
-    await sites.each(keep_loadings, [(parameters.images, "IC", found.weights)])
+    await sites.each(keep_loadings, [(parameters.images, "IC", found.sources.mixing)])
 
     result = Result(maps=[] if pooled.layout.names else [Map("mask", pooled.layout, pooled.columns)])
     found.add_to(result, "components", "IC")
     share = principal.variance.sum() / principal.total_variance
     result.methods = (
         f"We decomposed {parameters.images} ({len(pooled.sd):,} {pooled.unit}) of {sites.people:,} people at "
-        f"{len(sites.names)} sites into {len(found.weights)} spatially independent sources. The principal components "
-        f"of all subjects together, which explained {share:.1%} of the variance, were found "
+        f"{len(sites.names)} sites into {len(principal.variance)} spatially independent sources. The principal "
+        f"components of all subjects together, which explained {share:.1%} of the variance, were found "
         "from masked sums and unmixed by Infomax (Picard's algorithm). Stability is a source's mean correlation with "
         f"its match in {parameters.restarts} restarts on resampled {pooled.unit}. Sites kept their subjects' loadings."
     )

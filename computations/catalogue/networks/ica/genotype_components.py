@@ -18,9 +18,8 @@ MAX_VARIANTS = 100_000
 
 
 @site_step.each("A check that the people support this many components, and that none is a single person")
-def check_variants(cohort: Cohort, variants: Integers, unit_weights: Array) -> None:
-    cohort.remember("variants", variants)
-    components.require_anonymous(cohort, ancestry.ancestry_scores(cohort, variants, unit_weights))
+def check_variants(cohort: Cohort, name: str, variants: Integers, unit_weights: Array) -> None:
+    components.keep_unit_scores(cohort, name, ancestry.ancestry_scores(cohort, variants, unit_weights))
 
 
 SITE_STEPS = (variant_list, quality.genotype_counts, ancestry.ancestry_product, check_variants)
@@ -51,12 +50,12 @@ async def genotype_components(sites: Sites, name: str, count: int) -> Principal:
     require_columns(pooled, count)
     await sites.each(components.check_count, count)
 
-    async def multiply(vectors: Array) -> Array:
-        return await sites.sum(ancestry.ancestry_product, variants, vectors, sites.rows)
+    async def multiply(vectors: Array, mark: Array) -> tuple[Array, Array]:
+        return await sites.sum(ancestry.ancestry_product, variants, vectors, mark, sites.rows)
 
     squares, vectors = await eigenvectors.leading_eigenvectors(sites, multiply, len(variants), count, 1e-7)
     if not squares[-1] > 1e-10 * squares[0]:
         raise BadInput(f"components: {name} holds fewer than {count} distinct patterns; ask for fewer")
-    await sites.each(check_variants, variants, vectors / np.sqrt(squares)[:, None])
+    await sites.each(check_variants, name, variants, vectors / np.sqrt(squares)[:, None])
     variance, total = squares / (sites.rows - 1), (counts.squares[variants] / pooled.sd**2).sum() / (sites.rows - 1)
-    return Principal(pooled, vectors, variance, float(total), vectors / np.sqrt(variance)[:, None])
+    return Principal(pooled, vectors, variance, float(total))

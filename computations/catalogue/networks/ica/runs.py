@@ -134,11 +134,11 @@ def brightness_sums(cohort: Cohort) -> Array:
 
 @site_step.sum("The sums of products of voxels over all runs, multiplied by trial components")
 @single_thread()
-def pattern_product(cohort: Cohort, vectors: Array, rows: int) -> Array:
+def pattern_product(cohort: Cohort, vectors: Array, mark: Array, rows: int) -> tuple[Array, Array]:
     total, single = np.zeros_like(vectors), vectors.astype(np.float32)
     for run in reduced_runs(cohort):
         total += (single @ run.patterns.T) @ run.patterns
-    return bounded(total, 2 * rows)
+    return bounded(total, 2 * rows), mark
 
 
 SITE_STEPS = (brain_counts, brightness_sums, pattern_product)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from computations.arrays import Array
 from computations.catalogue.multivariate import components, rare_pairs
 from computations.catalogue.multivariate.columns import PooledColumns
@@ -25,8 +23,6 @@ class Principal:
     vectors: Array
     variance: Array
     total_variance: float
-    score_weights: Array
-    """What `project` takes to give scores of variance 1."""
 
 
 def require_columns(pooled: PooledColumns, count: int) -> None:
@@ -41,16 +37,7 @@ async def column_components(sites: Sites, pooled: PooledColumns, count: int, sta
     (pooled,) = await rare_pairs.withhold_rare_pairs(sites, pooled)
     require_columns(pooled, count)
     found = await components.principal_components(sites, pooled, count, standardise, tolerance=1e-7)
-    weights = found.weights / np.sqrt(found.variance)[:, None]
-    return Principal(pooled, found.loadings, found.variance, float((found.scale**2).sum()), weights)
-
-
-def project(cohort: Cohort, name: str, weights: Array) -> Array:
-    if cohort.variables[name].type != "genotypes":
-        return components.project(cohort, name, weights)
-    from computations.catalogue.genetics.ancestry import ancestry_scores
-
-    return ancestry_scores(cohort, cohort.recall("variants"), weights)
+    return Principal(pooled, found.loadings, found.variance, float((found.scale**2).sum()))
 
 
 @dataclass
@@ -62,11 +49,6 @@ class SubjectSources:
     def of(cls, sites: Sites, principal: Principal, restarts: int) -> "SubjectSources":
         rng = sites.rng("infomax", principal.pooled.name)
         return cls(principal, independent_sources(principal.vectors, principal.variance, restarts, rng))
-
-    @property
-    def weights(self) -> Array:
-        """What `project` takes to give the loadings on the sources."""
-        return self.sources.mixing.T @ self.principal.score_weights
 
     def add_to(self, result: Result, file: str, prefix: str) -> None:
         """Add the sources as FILE, and a summary of them."""
@@ -86,11 +68,11 @@ class SubjectSources:
 
 @site_step.each("Each subject's loadings on the sources")
 def keep_loadings(cohort: Cohort, parts: list[tuple[str, str, Array]]) -> None:
-    """Each part is a variable, the prefix of its sources' names, and its `SubjectSources.weights`."""
+    """Each part is a variable, the prefix of its sources' names, and its `Sources.mixing`."""
     table: dict[str, Array] = {}
     outputs = list(cohort.parameters.outputs(cohort.variables))
-    for index, (variable, prefix, weights) in enumerate(parts):
-        names, loadings = component_names(prefix, len(weights)), project(cohort, variable, weights)
+    for index, (variable, prefix, mixing) in enumerate(parts):
+        names, loadings = component_names(prefix, len(mixing)), components.scores(cohort, variable) @ mixing
         table |= dict(zip(names, loadings.T, strict=True))
         if outputs:
             cohort.workspace.add_values(outputs[index], cohort.subjects, loadings, names)
