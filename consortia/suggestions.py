@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from fnmatch import fnmatchcase
 
 from computations.variables import Variable, level_key
 from consortia import drafts
@@ -61,9 +62,11 @@ def _likeness(wanted: str, name: str, description: str = "") -> float:
     return 0.55 if matcher.quick_ratio() > 0.85 and matcher.ratio() > 0.85 else 0
 
 
-def _score(name: str, variable: Variable, candidate: Candidate) -> float:
+def _score(name: str, variable: Variable, candidate: Candidate, dataset: DatasetEntry) -> float:
     if (column := candidate.column) is None:
-        return _likeness(name, candidate.source) + (0.5 if candidate.source != SUBJECTS else 0)
+        held = (one.name for source in dataset.sources if source.name == candidate.source for one in source.columns)
+        holds = bool(variable.columns) and any(fnmatchcase(one, variable.columns[0]) for one in held)
+        return _likeness(name, candidate.source) + 0.5 * (candidate.source != SUBJECTS) + 1.1 * holds
     fits = column.type == "number" if variable.type == "number" else bool(column.levels)
     return _likeness(name, column.name, column.description) - (0 if fits else 0.3)
 
@@ -102,7 +105,7 @@ def suggest(study: Study, site: Site, dataset: DatasetEntry) -> Mapping:
     for name, variable in drafts.variables_to_map(document).items():
         # An earlier recoding or conversion is right only for a variable that is declared the same way.
         same = (m.variables.get(name) for declared, m in earlier if declared.get(name) == document["variables"][name])
-        scored = [(_score(name, variable, candidate), candidate) for candidate in candidates(variable, dataset)]
+        scored = [(_score(name, variable, one, dataset), one) for one in candidates(variable, dataset)]
         score, best = max(scored, key=lambda pair: pair[0], default=(0, None))
         if supply := next(filter(None, same), None) or (best and score >= 0.5 and supply_from(variable, best)):
             supplies[name] = supply

@@ -32,9 +32,8 @@ def test_the_tutorials_study_runs_on_the_files_that_it_describes(tmp_path, commi
         people = ["id,age_months,sex,group" if site == "south" else "id,age,sex,group"]
         volumes = ["Measure:volume\tLeft-Hippocampus\tRight-Hippocampus"]
         for i in range(20):
-            age, sex = (
-                (rng.integers(240, 900), i % 2 + 1) if site == "south" else (20 + 2 * i, ["male", "female"][i % 2])
-            )
+            age = rng.integers(240, 900) if site == "south" else 20 + 2 * i
+            sex = {"north": ["male", "female"], "central": "MF", "south": "12"}[site][i % 2]
             people.append(f"s{i},{age},{sex},{['control', 'patient'][i % 4 // 2]}")
             volumes.append("\t".join([f"s{i}", *map(str, rng.normal(4000 - 400 * (i % 4 // 2), 50, 2))]))
         (tmp_path / site / "people.csv").write_text("\n".join(people))

@@ -19,6 +19,10 @@ class Accounts(DefaultAccountAdapter):
             return False
         return invitation.invited_by is None or not settings.SENDS_MAIL
 
+    def get_reauthentication_methods(self, user: Any) -> list[dict[str, Any]]:
+        methods = super().get_reauthentication_methods(user)
+        return [one for one in methods if settings.SENDS_MAIL or one["id"] != "reauthenticate_by_code"]
+
     def add_message(
         self, request: HttpRequest, level: int, message_template: str = "", *args: Any, **kwargs: Any
     ) -> None:

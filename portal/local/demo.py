@@ -38,7 +38,7 @@ def _prepare(home: Path) -> None:
 
 
 def _fill(cluster: Cluster, file: StudyFile, home: Path) -> dict[str, str]:
-    password = secrets.token_urlsafe(12)
+    password = secrets.token_hex(8)
     cluster.call("portal.local.seeding:add_user", ADMIN, "Demo admin", password)
     for site, email in STEWARDS.items():
         cluster.call("portal.local.seeding:add_user", email, f"Steward of {site}", password)

@@ -4,7 +4,7 @@ from computations.variables import Variable
 from consortia import suggestions
 from consortia.exchange import receiving
 from consortia.suggestions import Candidate
-from workers.protocol.dictionary import ColumnEntry
+from workers.protocol.dictionary import ColumnEntry, DatasetEntry
 from workers.protocol.messages import Checked
 
 SEX = Variable(type="category", levels=("male", "female"))
@@ -17,6 +17,16 @@ def test_names_sidecars_and_units_give_a_mapping(world):
     assert (found["age"]["column"], found["age"]["divide_by"]) == ("AGE_MONTHS", 12)
     assert (found["sex"]["column"], found["sex"]["levels"]) == ("gender", {"1": "male", "2": "female"})
     assert (found["volumes"]["source"], found["scans"]["source"]) == ("volumes", "grey matter")
+
+
+def test_features_come_from_the_table_that_holds_their_columns(world):
+    tables = {"subjects": "Left-Hippocampus", "people": "age"}
+    sources = [{"name": n, "type": "table", "columns": [{"name": c, "type": "number"}]} for n, c in tables.items()]
+    settings = {"type": "features", "columns": ["*-Hippocampus"]}
+    world.api("analyst")("PUT", f"studies/{world.study.pk}/variables/volumes/", {"settings": settings})
+    world.study.refresh_from_db()
+    found = suggestions.suggest(world.study, world.site, DatasetEntry.parse({"name": "d", "sources": sources}, "test"))
+    assert found.variables["volumes"].source == "subjects"
 
 
 def test_initials_are_recoded_but_bare_numbers_are_never_guessed():

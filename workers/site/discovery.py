@@ -23,7 +23,7 @@ from workers.site.readers.workbook import SUFFIXES
 MAX_FILES = 2_000_000
 _MAX_DEPTH = 7
 _TABLES = (".csv", ".tsv", ".txt", ".dat", *SUFFIXES)
-_OF_PEOPLE = re.compile(r"participants|subjects|cov(ariate|$)|pheno|demograph|teilnehmer|visits|clinical", re.I)
+_OF_PEOPLE = re.compile(r"participants|subjects|people|cov(ariate|$)|pheno|demograph|teilnehmer|visits|clinical", re.I)
 _IDLE_IN_FREESURFER = ("mri", "label", "touch", "tmp", "trash", "scripts")
 
 

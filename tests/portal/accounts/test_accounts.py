@@ -88,6 +88,15 @@ def test_a_second_factor_is_asked_for_once_it_is_set_up(client):
     assert sign_in(other, "known@example.org").url == "/accounts/2fa/authenticate/" and not is_signed_in(other)
 
 
+@pytest.mark.parametrize("mail", [True, False])
+def test_only_a_portal_with_mail_offers_to_send_any(client, settings, mail):
+    settings.SENDS_MAIL = mail
+    seeding.add_user("known@example.org", "Known", PASSWORD)
+    sign_in(client, "known@example.org")
+    offers = {"password/reset": 'name="email"', "email": 'name="email"', "reauthenticate": "sign-in code"}
+    assert [words in client.get(f"/accounts/{page}/").text for page, words in offers.items()] == [mail] * 3
+
+
 def test_a_deployment_with_https_mail_and_an_identity_provider_passes_django_s_checks(tmp_path):
     names = {"URL": "https://portal.example", "HOME": str(tmp_path), "MAIL_URL": "smtp://mail.example"}
     names |= {"OIDC_URL": "https://id.example", "OIDC_CLIENT_ID": "a", "OIDC_SECRET": "b"}
