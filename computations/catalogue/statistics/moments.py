@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array, Integers, Mask
+from computations.catalogue.statistics.differing import Differing
 from computations.cohort import Cohort
+
+_CACHED_VALUES = 2**16
 
 
 @dataclass
@@ -26,45 +29,24 @@ class Moments:
         return np.asarray(self.squares > self.rows * (1e-14 * self.mean) ** 2)
 
 
-def read_moments(cohort: Cohort, name: str, candidates: Mask) -> tuple[Moments, Integers]:
+def read_moments(cohort: Cohort, name: str, candidates: Mask, into: Array | None = None) -> tuple[Moments, Integers]:
+    """With the counts of `Differing`. `into` receives the values, for a caller who would have to read them again."""
     x = cohort.design()
     weights = np.column_stack([np.ones(len(x)), x - x.mean(axis=0)])
     size = int(candidates.sum())
     sums, squares, shift = np.zeros((weights.shape[1], size)), np.zeros(size), None
-    differing = _Differing(cohort.person, size)
-    for rows, y in cohort.blocks(name, candidates):
-        differing.add(rows, y)
-        shift = y[0].copy() if shift is None else shift
-        y -= shift  # Any of the values is near enough to the mean to keep the squares from cancelling.
-        sums += weights[rows].T @ y
-        squares += np.einsum("ij,ij->j", y, y)
+    differing = Differing(size)
+    for rows, block in cohort.blocks(name, candidates):
+        differing.add(cohort.person[rows], block)
+        if into is not None:
+            into[rows] = block
+        # Any of the values is near enough to the mean to keep the squares from cancelling.
+        shift = block[0].copy() if shift is None else shift
+        width = max(_CACHED_VALUES // len(block), 256)
+        for part in (slice(start, start + width) for start in range(0, size, width)):
+            y = block[:, part] - shift[part]
+            sums[:, part] += weights[rows].T @ y
+            squares[part] += np.einsum("ij,ij->j", y, y)
     offset = sums[0] / len(x)
     products = sums[1:] - np.outer(weights[:, 1:].sum(axis=0), offset)
-    return Moments(len(x), offset + shift, products, squares - sums[0] * offset), differing.total()
-
-
-class _Differing:
-    """Counts the people who differ from 0 and from 1 in each column. Rows come person by person."""
-
-    def __init__(self, person: Integers, size: int) -> None:
-        self._first_visit = np.diff(person, prepend=-1) != 0
-        self._seen, self._now = np.zeros((2, 2, size), bool)
-        # Adding bytes is several times faster than widening each row, so wide counts are updated seldom.
-        self._recent, self._earlier = np.zeros((2, size), np.uint8), np.zeros((2, size), np.int32)
-
-    def add(self, rows: slice, y: Array) -> None:
-        for row, values in zip(range(rows.start, rows.stop), y, strict=True):
-            now = self._seen if self._first_visit[row] else self._now
-            np.not_equal(values, 0, out=now[0])
-            np.not_equal(values, 1, out=now[1])
-            if now is self._now:
-                now &= ~self._seen
-                self._seen |= now
-            self._recent += now.view(np.uint8)
-            if row % 255 == 254:
-                self.total()
-
-    def total(self) -> Integers:
-        self._earlier += self._recent
-        self._recent[:] = 0
-        return self._earlier
+    return Moments(len(x), offset + shift, products, squares - sums[0] * offset), differing.counts

@@ -7,6 +7,7 @@ person there although many have it overall.
 import numpy as np
 
 from computations.arrays import Integers, Mask
+from computations.catalogue.statistics.differing import Differing
 from computations.cohort import Cohort
 from computations.design import cell_columns, design_matrix
 from computations.opening import levels_of
@@ -36,19 +37,12 @@ def design_groups(cohort: Cohort) -> Mask:
 
 def differing_by_cell(cohort: Cohort, members: Mask, columns: Mask, name: str | None = None) -> Integers:
     """Groups × 2 × `columns`: the people with a value other than 0, and other than 1. It reads the outcomes again."""
-    counts = np.zeros((len(members), 2, int(columns.sum())), np.int32)
-    if not counts.size:
-        return counts
-    seen, last = np.zeros(counts.shape, bool), np.full(len(members), -1)
-    for rows, y in cohort.blocks(name or cohort.parameters.outcomes, columns):
-        for row, values in zip(range(rows.start, rows.stop), y, strict=True):
-            now = np.array([values != 0, values != 1])
-            for group in np.flatnonzero(members[:, row]):
-                if last[group] != cohort.person[row]:
-                    seen[group], last[group] = False, cohort.person[row]
-                counts[group] += now & ~seen[group]
-                seen[group] |= now
-    return counts
+    size = int(columns.sum())
+    groups = [Differing(size) for _ in members]
+    for rows, y in cohort.blocks(name or cohort.parameters.outcomes, columns) if size and groups else ():
+        for group, inside in zip(groups, members[:, rows], strict=True):
+            group.add(cohort.person[rows][inside], y[inside])
+    return np.array([group.counts for group in groups], np.int32).reshape(len(groups), 2, size)
 
 
 def at_risk(differing: Integers, rows: int, people: int, smallest: int, min_cell: int) -> Mask:
