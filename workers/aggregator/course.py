@@ -3,6 +3,7 @@
 import shutil
 import uuid
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from consortia.exchange.store import attachment_key, discard, fetch, key_of, sto
 from consortia.models import LoopCheckpoint, Round, Run
 from workers.aggregator import claims
 from workers.protocol.conductor import Checkpoint, Conductor, Session
-from workers.protocol.messages import Frame
+from workers.protocol.messages import Frame, Plan
 from workers.protocol.packing import Buffer, packed_parts, unpack
 
 CHECKPOINT_ROUNDS = 20
@@ -37,16 +38,9 @@ class Course:
         key = lifecycle.centre_key(self.plan.run)
         if key.public != self.plan.centre_key:
             raise Problem("the portal's secret key changed during the run; start it again", code="secret-key")
-        self._session = Session(self.plan, acceptances, key, self._attachment)
+        self._session = Session(self.plan, acceptances, key, partial(_attachment, self.plan))
         self._conductor: Conductor | None = None
         self._awaited: Round | None = None
-
-    def _attachment(self, name: str) -> Path:
-        """Readers go by a file's ending, which the store's keys lack."""
-        folder, file = f"work/{self.plan.run}", self.plan.attachment_file(name)
-        if file not in store().children(folder):
-            store().save(f"{folder}/{file}", store().local(attachment_key(self.plan.attachments[name])).read_bytes())
-        return store().local(f"{folder}/{file}")
 
     def advance(self) -> bool:
         """Do what is due, and return whether the run moved."""
@@ -186,6 +180,14 @@ class Course:
         mailbox.open_round(self.plan.run, frame.digest, self.plan.sites, request)
         for stowed in spent:
             discard(stowed)
+
+
+def _attachment(plan: Plan, name: str) -> Path:
+    """Readers go by a file's ending, which the store's keys lack."""
+    folder, file = f"work/{plan.run}", plan.attachment_file(name)
+    if file not in store().children(folder):
+        store().save(f"{folder}/{file}", store().local(attachment_key(plan.attachments[name])).read_bytes())
+    return store().local(f"{folder}/{file}")
 
 
 def _deleted(rows: Any, field: str) -> list[bytes]:
