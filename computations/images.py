@@ -7,7 +7,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
+from isal import isal_zlib
 from nibabel import affines, orientations
 from numpy.typing import NDArray
 
@@ -106,7 +106,9 @@ def read_mask(path: Path, label: str, layout: Layout) -> Mask:
 def write_volume(path: Path, data: NDArray[Any], affine: Array, repetition_time: float | None = None) -> None:
     data = data.astype(np.uint8) if data.dtype == bool else data.astype(data.dtype.newbyteorder("="), copy=False)
     header = _header(data.shape, data.dtype, np.asarray(affine, float).tobytes(), repetition_time)
-    path.write_bytes(igzip.compress(header + data.tobytes("F"), compresslevel=1, mtime=0))
+    gzip = isal_zlib.compressobj(1, wbits=31)
+    with path.open("wb") as file:
+        file.writelines([gzip.compress(header), gzip.compress(data.ravel("F").data), gzip.flush()])
 
 
 @lru_cache(maxsize=16)

@@ -45,7 +45,9 @@ class Grid(Model):
         """Put the values of `columns` back in space. A matrix gives one volume a row."""
         if columns is not None:
             full = np.full((*values.shape[:-1], columns.size), fill, values.dtype)
-            full[..., columns] = values
+            # A mask on a whole array is several times faster than on one axis of it.
+            for row in np.ndindex(values.shape[:-1]):
+                full[row][columns] = values[row]
             values = full
         return values.T.reshape((*self.shape, *values.shape[:-1]), order="F")
 

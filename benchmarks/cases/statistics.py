@@ -65,7 +65,7 @@ def mixed(group, folder, rng, large):
     by_site = group == "site"
     outcomes, timed = (10_000 if by_site else 1000) if large else 20, 100 if by_site else 5
     person = np.arange(1000) // (1 if by_site else 4)
-    site, years = person % 3, rng.uniform(0, 6, 1000).round(2)
+    site, years = person % 3, (np.arange(1000) % 4 * rng.uniform(1, 2, 1000)).round(2)
     values = {name: own[person] for name, own in covariates(rng, person[-1] + 1).items()} | {"years": years}
     levels, slopes = rng.normal(size=(2, 1000, outcomes)) * rng.uniform(0.2, 2, outcomes)
     effects = levels[site] if by_site else levels[person] + 0.3 * slopes[person] * years[:, None]

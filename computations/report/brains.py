@@ -27,7 +27,10 @@ class _Upright:
     def __call__(self, volume: NDArray[Any]) -> NDArray[Any]:
         from nibabel import orientations
 
-        return np.asarray(orientations.apply_orientation(np.nan_to_num(volume, posinf=0, neginf=0), self._turn))
+        finite = np.isfinite(volume)
+        return np.asarray(
+            orientations.apply_orientation(volume if finite.all() else np.where(finite, volume, 0), self._turn)
+        )
 
 
 def _grey(background: NDArray[Any]) -> NDArray[np.uint8]:
@@ -38,7 +41,9 @@ def _grey(background: NDArray[Any]) -> NDArray[np.uint8]:
 
 def _painted(overlay: Array, grey: NDArray[np.uint8], high: float, threshold: float) -> NDArray[np.uint8]:
     strong = (np.abs(overlay) >= threshold) & (overlay != 0)
-    return np.where(strong[..., None], colours(overlay / (2 * high) + 0.5, GLOWING), grey[..., None])
+    pixels = np.repeat(grey[..., None], 3, axis=-1)
+    pixels[strong] = colours(overlay[strong] / (2 * high) + 0.5, GLOWING)
+    return pixels
 
 
 def draw_slices(figure: Slices) -> str:

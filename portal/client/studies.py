@@ -38,7 +38,7 @@ class Run:
                 waited = time.monotonic() - began
                 if timeout is not None and waited > timeout:
                     raise TimeoutError(f"The run is still {status['state']}. {awaited}")
-                time.sleep(min(0.2 + waited / 20, 5))
+                time.sleep(min(0.05 + waited / 50, 5))
                 status = self.status()
             bar.n = status["steps_done"]
             bar.set_description(status["state"], refresh=False)

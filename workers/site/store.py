@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from isal import isal_zlib
+
 from computations.errors import Problem, Refusal
 from workers.protocol.messages import Frame
 from workers.protocol.packing import pack, unpack
@@ -153,7 +155,7 @@ class Memory:
     def __init__(self, store: Store, run: str, step: str) -> None:
         self._store, self._scope = store, (run, step)
         rows = store.query("SELECT key, value FROM memory WHERE run = ? AND step = ?", *self._scope)
-        self._values = {key: unpack(value) for key, value in rows}
+        self._values = {key: unpack(isal_zlib.decompress(value)) for key, value in rows}
         self._changed: set[str] = set()
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -170,5 +172,7 @@ class Memory:
 
     def flush(self) -> None:
         for key in self._changed:
-            self._store.query("REPLACE INTO memory VALUES (?, ?, ?, ?)", *self._scope, key, pack(self._values[key]))
+            # Counts for every voxel fill megabytes, and hardly vary.
+            value = isal_zlib.compress(pack(self._values[key]), 1)
+            self._store.query("REPLACE INTO memory VALUES (?, ?, ?, ?)", *self._scope, key, value)
         self._changed.clear()
