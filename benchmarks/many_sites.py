@@ -5,13 +5,14 @@ import threading
 from pathlib import Path
 
 from portal.local.processes import end_with_parent
+from workers.celery_worker import every
 from workers.site.home import Home
 from workers.site.worker import Worker
 
 
 def work(worker):
     worker.publish()
-    worker.every(1, worker.beat)
+    every(1, worker.beat, worker.complain)
     while True:
         if ticket := worker.next_ticket():
             worker.handle(ticket)

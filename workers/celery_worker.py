@@ -1,6 +1,9 @@
 """How the aggregator and a site both run Celery."""
 
 import os
+import threading
+import time
+from collections.abc import Callable
 
 from celery import Celery, signals
 
@@ -19,3 +22,17 @@ def work_until_stopped(app: Celery, threads: int) -> None:
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+
+
+def every(seconds: float, job: Callable[[], None], failed: Callable[[Exception], None]) -> None:
+    """Do a job now and then, in a thread of its own that no error ends."""
+
+    def loop() -> None:
+        while True:
+            try:
+                job()
+            except Exception as error:
+                failed(error)
+            time.sleep(seconds)
+
+    threading.Thread(target=loop, name=job.__name__, daemon=True).start()

@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable
 
 from celery import Celery
 from django.conf import settings
@@ -13,23 +12,15 @@ from django.db import connection
 from consortia import events
 from consortia.exchange import health, mailbox
 from workers.aggregator import advancing, claims, sweep
-from workers.celery_worker import work_until_stopped
+from workers.celery_worker import every, work_until_stopped
 
 logger = logging.getLogger(__name__)
 
 
-def _every(seconds: float, job: Callable[[], None]) -> None:
-    def loop() -> None:
-        while True:
-            try:
-                job()
-            except Exception as error:
-                outage = isinstance(error, advancing.OUTAGES)
-                logger.warning("%s failed: %s", job.__name__, error, exc_info=not outage)
-                connection.close()
-            time.sleep(seconds)
-
-    threading.Thread(target=loop, name=job.__name__, daemon=True).start()
+def _failed(error: Exception) -> None:
+    job, outage = threading.current_thread().name, isinstance(error, advancing.OUTAGES)
+    logger.warning("%s failed: %s", job, error, exc_info=not outage)
+    connection.close()
 
 
 def _stay_known() -> None:
@@ -58,6 +49,6 @@ def run_aggregator(threads: int) -> None:
         (3, events.periodic),
         (600, sweep.tidy),
     ):
-        _every(seconds, job)
+        every(seconds, job, _failed)
     logger.info("The aggregator is running")
     work_until_stopped(app, threads)

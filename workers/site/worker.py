@@ -3,10 +3,8 @@
 import itertools
 import logging
 import sqlite3
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from logging.handlers import RotatingFileHandler
@@ -15,7 +13,7 @@ from celery import Celery
 from kombu import Queue
 
 from computations.errors import BadInput, Problem
-from workers.celery_worker import work_until_stopped
+from workers.celery_worker import every, work_until_stopped
 from workers.protocol.logs import JsonLines
 from workers.protocol.messages import Approval, Check, Checked, Closed, Closing, Frame, Profile, Proposal, Request
 from workers.site.checking import check_mapping
@@ -50,7 +48,7 @@ class Worker:
         try:
             frame = self.link.poll()
         except Problem as problem:
-            self._complain(problem)
+            self.complain(problem)
             self._published = None
             time.sleep(0.5 if isinstance(problem, Unreachable) else 2)
             with suppress(Problem):  # The site may have been enrolled again.
@@ -112,7 +110,7 @@ class Worker:
         try:
             self.link.send(frame)
         except Problem as problem:
-            self._complain(problem)
+            self.complain(problem)
             if "answered 413" in str(problem):
                 too_large = Problem(f"a reply is too large: {problem}", code="too-large", shareable=True)
                 self.link.send(self.node.failure(job[0], job[2], too_large))
@@ -130,18 +128,7 @@ class Worker:
             self.link.send(Frame(profile))
             self._published = profile
 
-    def every(self, seconds: float, job: Callable[[], None]) -> None:
-        def loop() -> None:
-            while True:
-                try:
-                    job()
-                except Exception as error:
-                    self._complain(error)
-                time.sleep(seconds)
-
-        threading.Thread(target=loop, name=job.__name__, daemon=True).start()
-
-    def _complain(self, error: Exception) -> None:
+    def complain(self, error: Exception) -> None:
         if str(error) != self._complaint:
             logger.warning("%s", error, exc_info=None if isinstance(error, Problem) else error)
             self._complaint = str(error)
@@ -179,8 +166,7 @@ def run_worker(home: Home) -> None:
     def handle(ticket: str) -> None:
         worker.handle(ticket)
 
-    worker.every(1, worker.beat)
-    worker.every(PROFILE_SECONDS, worker.publish)
-    worker.every(3600, worker.node.expire_runs)
+    for seconds, job in ((1, worker.beat), (PROFILE_SECONDS, worker.publish), (3600, worker.node.expire_runs)):
+        every(seconds, job, worker.complain)
     logger.info("%s is working for %s", home.name, worker.link.address.portal)
     work_until_stopped(app, THREADS)
