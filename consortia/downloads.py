@@ -76,6 +76,8 @@ def _zipped(files: Mapping[str, Path]) -> Iterator[bytes]:
         for name, path in files.items():
             entry = zipfile.ZipInfo.from_file(path, name)
             entry.compress_type = zipfile.ZIP_STORED if path.suffix == ".gz" else zipfile.ZIP_DEFLATED
+            # Tables of numbers shrink little further at the default level, which takes five times as long.
+            entry._compresslevel = 1  # type: ignore[attr-defined]
             with archive.open(entry, "w") as member:
                 for chunk in _chunks(path):
                     member.write(chunk)
