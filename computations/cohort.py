@@ -115,13 +115,22 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Labels:
+    """A long column of a few distinct texts."""
+
+    texts: Sequence[str]
+    codes: Integers
+    """For each entry, a position in `texts`."""
+
+
+@dataclass(frozen=True)
 class Variants:
     names: Sequence[str]
-    chromosomes: Sequence[str]
+    chromosomes: Labels
     positions: Integers
-    counted: Sequence[str]
+    counted: Labels
     """The allele whose copies a dosage counts."""
-    other: Sequence[str]
+    other: Labels
 
 
 class Genotypes(Protocol):

@@ -43,12 +43,13 @@ def plink(program, *words):
     return command
 
 
-def same_p(folder, pattern, key, tolerance):
+def same_p(folder, withheld, pattern, key, tolerance):
     def agreement(out, _):
         found = pd.read_csv(out / "scan/associations.csv", index_col="variant").p
         printed = pd.read_csv(next(folder.glob(pattern)), sep=r"\s+", index_col=key).P.dropna()
-        within("share of PLINK's variants left untested", found[printed.index].isna().mean(), 0.001)
-        return within("p, relative to itself,", np.abs(found / printed - 1).max(), tolerance)
+        within("variants left untested without cause", (found.isna() & ~withheld)[printed.index].sum(), 2)
+        words = within("p, relative to itself,", np.abs(found / printed - 1).max(), tolerance)
+        return words + f"; {withheld.mean():.1%} withheld for 1 to 4 homozygotes" * bool(withheld.any())
 
     return agreement
 
@@ -88,17 +89,21 @@ def scan(model, sizes, folder, rng, large):
     write_files(folder / "part", ids, listed[:part], packed[:part])
     columns = {"FID": ids, "IID": ids, "trait": 1 + case if binary else trait, "age": age, "female": female}
     pd.DataFrame(columns).to_csv(folder / "people", sep=" ", index=False)
+    withheld = np.zeros(variants, bool)
+    if binary:
+        homozygotes = np.bitwise_count(~(packed | packed >> 1) & 0b01010101).sum(axis=1)
+        withheld = (homozygotes > 0) & (homozygotes < 5)
     # PLINK 1.9 prints four digits, and both fit the logistic model in single precision.
     peers = [
         Peer(
             "PLINK 2",
             plink("plink2", "--bfile", "pooled", "--glm", "hide-covar"),
-            same_p(folder, f"plink2.trait.glm.{model}*", "ID", 2e-2 if binary else 2e-5),
+            same_p(folder, withheld, f"plink2.trait.glm.{model}*", "ID", 2e-2 if binary else 2e-5),
         ),
         Peer(
             "PLINK 1.9",
             plink("plink1.9", "--bfile", "part", "--allow-no-sex", f"--{model}", "hide-covar"),
-            same_p(folder, f"plink.assoc.{model}", "SNP", 2e-2 if binary else 1e-3),
+            same_p(folder, withheld, f"plink.assoc.{model}", "SNP", 2e-2 if binary else 1e-3),
             scaled=lambda timing: replace(timing, seconds=timing.seconds * variants / part),
         ),
     ]

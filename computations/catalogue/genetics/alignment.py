@@ -1,7 +1,8 @@
 """Which variants all sites share, and which of each site's alleles is which."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import repeat
 from typing import Any
 
@@ -27,20 +28,20 @@ def step_genotypes(cohort: Cohort) -> Genotypes:
     return cohort.genotypes(next(name for name in names if cohort.variables[name].type == "genotypes"))
 
 
-def _coded(texts: Sequence[str], codes: Mapping[str, int]) -> Integers:
-    return np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts))
-
-
 def sorted_alleles(variants: Variants) -> tuple[list[str], Integers, Mask]:
     """The spellings, each variant's pair of them in alphabetical order, and where that reverses the file's order.
 
     Files list the rarer allele first, which is a fact about the site's people and so is not sent.
     """
-    spelt = {text: UNKNOWN if text == "." else text.upper() for text in {*variants.counted, *variants.other}}
+    spelt = {
+        text: UNKNOWN if text == "." else text.upper() for text in {*variants.counted.texts, *variants.other.texts}
+    }
     rank = {text: index for index, text in enumerate(sorted(set(spelt.values())))}
-    codes = {text: rank[spelling] for text, spelling in spelt.items()}
-    pairs = np.stack([_coded(variants.counted, codes), _coded(variants.other, codes)])
-    return list(rank), np.sort(pairs, axis=0), pairs[0] > pairs[1]
+    counted, other = (
+        np.array([rank[spelt[text]] for text in labels.texts], np.min_scalar_type(len(rank)))[labels.codes]
+        for labels in (variants.counted, variants.other)
+    )
+    return list(rank), np.stack([np.minimum(counted, other), np.maximum(counted, other)]), counted > other
 
 
 @site_step.layout("The name, place and two alleles of every variant in the site's files")
@@ -49,11 +50,10 @@ def variant_list(cohort: Cohort) -> dict[str, Any]:
     if len(variants.names) > MAX_VARIANTS:
         raise BadInput(f"a step takes at most {MAX_VARIANTS:,} variants; split them by chromosome", shareable=True)
     spellings, pairs, _ = cohort.cached("alleles", lambda: sorted_alleles(variants))
-    chromosomes = {text: index for index, text in enumerate(dict.fromkeys(variants.chromosomes))}
     return {
         "names": "\n".join(variants.names).encode(),
-        "chromosome_names": list(chromosomes),
-        "chromosomes": _coded(variants.chromosomes, chromosomes),
+        "chromosome_names": list(variants.chromosomes.texts),
+        "chromosomes": variants.chromosomes.codes,
         "positions": variants.positions,
         "allele_names": spellings,
         "alleles": pairs,
@@ -86,14 +86,21 @@ class _Listed:
     """One site's list, with chromosomes and alleles as codes that all sites share."""
 
     def __init__(
-        self, sent: Mapping[str, Any], by_position: bool, chromosomes: dict[str, int], alleles: dict[str, int]
+        self,
+        sent: Mapping[str, Any],
+        by_position: bool,
+        chromosomes: dict[str, int],
+        alleles: dict[str, int],
+        split: Callable[[bytes], list[str]],
     ):
         plain = [text.upper().removeprefix("CHR") for text in sent["chromosome_names"]]
         plain = [_NUMBERED.get(text, text) for text in plain]
         self.chromosomes = np.array([chromosomes.setdefault(c, len(chromosomes)) for c in plain])[sent["chromosomes"]]
-        self.alleles = np.array([alleles.setdefault(a, len(alleles)) for a in sent["allele_names"]])[sent["alleles"]]
+        self.alleles = np.array([alleles.setdefault(a, len(alleles)) for a in sent["allele_names"]], np.int32)[
+            sent["alleles"]
+        ]
         self.positions = sent["positions"]
-        self.keys = self.names = sent["names"].decode().split("\n")
+        self.keys = self.names = split(sent["names"])
         if by_position or "." in self.names:
             codes = zip(sent["chromosomes"].tolist(), self.positions.tolist(), strict=True)
             places = [f"{plain[chromosome]}:{position}" for chromosome, position in codes]
@@ -102,7 +109,7 @@ class _Listed:
 
     def find(self, keys: list[str]) -> Integers:
         """Where each key stands: -1 if nowhere, and -2 if in several places."""
-        if keys == self.keys and len(set(keys)) == len(keys):
+        if keys is self.keys and len(set(keys)) == len(keys):
             return np.arange(len(keys), dtype=np.int32)
         place = dict(zip(self.keys, range(len(self.keys)), strict=True))
         if len(place) < len(self.keys):
@@ -113,10 +120,13 @@ class _Listed:
 def align(offered: Mapping[str, Mapping[str, Any]], by_position: bool) -> Aligned:
     chromosomes: dict[str, int] = {}
     alleles = {base: code for code, base in enumerate(_BASES)}
-    lists = {site: _Listed(sent, by_position, chromosomes, alleles) for site, sent in offered.items()}
+    # Sites with the same chip list the same names, which are then split and searched once.
+    split = cache(lambda names: names.decode().split("\n"))
+    lists = {site: _Listed(sent, by_position, chromosomes, alleles, split) for site, sent in offered.items()}
     first = next(iter(lists.values()))
-    places = {site: listed.find(first.keys) for site, listed in lists.items()}
-    pairs = {site: listed.alleles[:, np.maximum(places[site], 0)] for site, listed in lists.items()}
+    own = first.find(first.keys)
+    places = {site: own if listed.keys == first.keys else listed.find(first.keys) for site, listed in lists.items()}
+    pairs = {site: listed.alleles.take(places[site], axis=1, mode="clip") for site, listed in lists.items()}
     reference = first.alleles.copy()
     for pair in pairs.values():
         replace = (reference == 0).any(axis=0)

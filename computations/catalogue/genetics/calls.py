@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from computations.arrays import Array, Integers, Mask
+from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Genotypes
 
-READ_CALLS = 2**21
-TILE_CALLS = 2**16
-_CODES = (np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3
-_COPIES = np.array([[2.0, 0, 1, 0], [0, 0, 1, 2]])[:, _CODES].reshape(512, 4)
-"""For each byte, copies of the first allele. From row 256 on, copies of the second."""
-_MISSING = (_CODES == 1).astype(float)
+READ_CALLS = 2**23
+COUNT_CALLS = 2**20
+TILE_BYTES = 2**19
+_LOW_BITS = 0b01010101
+_COPIES = np.array([2.0, 0, 1, 0])[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
+"""For each byte, copies of the first allele."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Calls:
 
     def _read(self, variants: Integers, calls: int) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
         """Tiles of about this many calls, cut from larger reads."""
-        read, tile = max(READ_CALLS // self._width, 1), max(calls // self._width, 1)
+        tile = max(calls // self._width, 1)
+        read = tile * max(READ_CALLS // calls, 1)
         for start in range(0, len(variants), read):
             packed = self.genotypes.packed(self.places[variants[start : start + read]])
             for offset in range(0, len(packed), tile):
@@ -49,7 +51,7 @@ class Calls:
         bits = np.zeros((len(groups), 64 * -(-self._width // 32)), bool)
         bits[:, 2 * self.genotypes.samples] = groups
         selectors = np.packbits(bits, axis=1, bitorder="little").view("<u8")
-        for part, packed in self._read(variants, READ_CALLS):
+        for part, packed in self._read(variants, COUNT_CALLS):
             words = np.zeros((len(packed), selectors.shape[1]), "<u8")
             words.view(np.uint8)[:, : packed.shape[1]] = packed
             shifted = words >> 1
@@ -66,25 +68,41 @@ class Calls:
         placed[self.genotypes.samples] = rows
         return placed
 
-    def dosages(self, variants: Integers, mean: Array) -> Iterator[tuple[slice, Array]]:
+    def dosages(self, variants: Integers, mean: Array, dtype: DTypeLike = float) -> Iterator[tuple[slice, Array]]:
         """Tiles of variants × the file's samples, with `mean` for a missing call. Each overwrites the last."""
-        offsets = 256 * self.reversed[variants, None]
-        buffer = np.empty((max(TILE_CALLS // self._width, 1), self._width // 4, 4))
-        for part, packed in self._read(variants, TILE_CALLS):
-            tile = _COPIES.take(packed + offsets[part], axis=0, out=buffer[: len(packed)], mode="clip")
-            missing = packed & ~(packed >> 1) & 0b01010101
-            if missing.any():
-                rows, places = np.divmod(np.flatnonzero(missing != 0), packed.shape[1])
-                tile[rows, places] += mean[part][rows, None] * _MISSING.take(missing[rows, places], axis=0)
-            yield part, tile.reshape(len(packed), -1)
+        copies = _COPIES.astype(dtype)
+        size = max(TILE_BYTES // (self._width * copies.itemsize), 1)
+        buffer = np.empty((size, self._width // 4, 4), dtype)
+        for part, packed in self._read(variants, max(COUNT_CALLS // (size * self._width), 1) * size * self._width):
+            if len(turned := np.flatnonzero(self.reversed[variants[part]])):
+                rows = packed[turned]
+                packed[turned] = rows ^ (~(rows ^ (rows >> 1)) & _LOW_BITS) * 3
+            gaps = _missing(packed)
+            fill, starts = mean[part][gaps // self._width], range(0, len(packed), size)
+            edges = np.searchsorted(gaps, np.array([*starts, len(packed)]) * self._width).tolist()
+            for start, first, last in zip(starts, edges, edges[1:], strict=False):
+                rows = packed[start : start + size]
+                tile = copies.take(rows, axis=0, out=buffer[: len(rows)], mode="clip").reshape(len(rows), -1)
+                if first < last:
+                    tile.put(gaps[first:last] - start * self._width, fill[first:last])
+                yield slice(part.start + start, part.start + start + len(rows)), tile
 
+    @single_thread()
     def products(self, variants: Integers, mean: Array, weights: Array) -> Array:
         """(dosages − mean) @ weights, for weights on the cohort's rows."""
         products, placed = np.empty((len(variants), weights.shape[1])), self.in_file_order(weights)
         for part, tile in self.dosages(variants, mean):
-            products[part] = tile @ placed
+            np.matmul(tile, placed, out=products[part])
         return products - np.outer(mean, weights.sum(axis=0))
 
 
+def _missing(packed: NDArray[np.uint8]) -> Integers:
+    """Where calls are missing, counting along the rows."""
+    bits = (packed & ~(packed >> 1) & _LOW_BITS).ravel()
+    holders = np.flatnonzero(bits != 0)
+    within = np.flatnonzero(np.unpackbits(bits[holders], bitorder="little").view(bool))
+    return np.asarray(4 * holders[within >> 3] + (within >> 1 & 3))
+
+
 def _ones(words: NDArray[np.uint64]) -> Integers:
-    return np.asarray(np.bitwise_count(words).sum(axis=1, dtype=np.int32))
+    return np.asarray(np.einsum("ij->i", np.bitwise_count(words), dtype=np.int32))

@@ -1,11 +1,11 @@
 """Pooled genotype counts, and what follows from them: the cell rule, quality control and mean dosages."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from pydantic import Field
-from scipy.special import gammaln
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.genetics.alignment import sorted_alleles, step_genotypes
@@ -73,14 +73,20 @@ def genotype_counts(cohort: Cohort, places: dict[str, Integers], swapped: dict[s
     return _aligned_calls(cohort).counts(np.arange(len(places[cohort.site])), np.array(groups))[:, :3]
 
 
+def pooled_counts(cohort: Cohort) -> Counts:
+    """By the site's own totals."""
+    return cohort.cached("counts", lambda: Counts(cohort.pooled(genotype_counts)[0]))
+
+
 def released_calls(cohort: Cohort, variants: Integers) -> tuple[Calls, Array]:
-    """Calls that count the minor allele, and the mean dosages of `variants`, by the site's own totals."""
+    """Calls that count the minor allele, and the mean dosages of `variants`."""
+    counts = pooled_counts(cohort)
 
-    def prepare() -> tuple[Calls, Counts]:
-        calls, counts = _aligned_calls(cohort), Counts(cohort.pooled(genotype_counts)[0])
-        return Calls(calls.genotypes, calls.places, calls.reversed ^ counts.first_is_major), counts
+    def prepare() -> Calls:
+        calls = _aligned_calls(cohort)
+        return Calls(calls.genotypes, calls.places, calls.reversed ^ counts.first_is_major)
 
-    calls, counts = cohort.cached("calls", prepare)
+    calls = cohort.cached("calls", prepare)
     if (counts.differing[variants] < cohort.rules.min_cell).any():
         raise Refusal("min_cell", f"sums over a variant need at least {cohort.rules.min_cell} carriers")
     return calls, counts.mean[variants]
@@ -90,7 +96,7 @@ def out_of_equilibrium(counts: Counts, threshold: float) -> Mask:
     """Where the exact test of Hardy-Weinberg proportions (Wigginton et al., 2005) has p below `threshold`."""
     n, observed = counts.called, counts.people[1]
     rare = 2 * np.minimum(counts.people[0], counts.people[2]) + observed
-    log_factorial = gammaln(np.arange(2 * n.max() + 1) + 1)
+    log_factorial = np.fromiter(map(math.lgamma, range(1, 2 * n.max() + 2)), float)
 
     def probability(n: Integers, rare: Integers, mixed: Integers) -> Array:
         pure = (rare - mixed) // 2

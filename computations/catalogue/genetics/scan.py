@@ -20,8 +20,9 @@ FAILURES = (
     "not estimable: the variant explains the outcome fully",
     "not estimable: the fit does not converge, as when all carriers are cases or all are controls",
     "withheld: it would single out too few people in a group of the model",
+    "withheld: a logistic fit would single out the few people who have one of its genotypes, or lack a call",
 )
-COLLINEAR, PERFECT, DIVERGENT, SMALL_CELL = range(1, len(FAILURES))
+COLLINEAR, PERFECT, DIVERGENT, SMALL_CELL, RARE_GENOTYPE = range(1, len(FAILURES))
 
 
 def covariates(cohort: Cohort) -> Array:

@@ -23,7 +23,7 @@ def parts_of(bed: Path) -> list[Path]:
     return [bed.with_suffix(suffix) for suffix in (".bed", ".bim", ".fam")]
 
 
-def _fields(path: Path) -> list[str]:
+def read_fields(path: Path) -> list[str]:
     """The six fields of every line, one line after another."""
     with reading(path, "a PLINK file"):
         require_within(path.stat().st_size, MAX_TEXT_BYTES, path, "bytes")
@@ -43,11 +43,11 @@ class FileSet:
 
     def __init__(self, beds: Sequence[Path]) -> None:
         self.beds, self.fam = beds, beds[0].with_suffix(".fam")
-        self.ids = _fields(self.fam)[1::6]
+        self.ids = read_fields(self.fam)[1::6]
         self._width = (len(self.ids) + 3) // 4
         counts = []
         for bed in beds:
-            if bed != beds[0] and _fields(bed.with_suffix(".fam"))[1::6] != self.ids:
+            if bed != beds[0] and read_fields(bed.with_suffix(".fam"))[1::6] != self.ids:
                 raise BadInput(f"{bed.with_suffix('.fam')} lists other samples than {self.fam}", code="unreadable-file")
             with reading(bed, "PLINK genotypes"), bed.open("rb") as file:
                 if file.read(3) != _MAGIC:
@@ -60,14 +60,9 @@ class FileSet:
 
     @cached_property
     def variants(self) -> Variants:
-        fields: list[str] = []
-        for bed, stop in zip(self.beds, self._starts[1:], strict=True):
-            fields += _fields(bed.with_suffix(".bim"))
-            if len(fields) != 6 * stop:
-                raise BadInput(f"the size of {bed} does not fit the variants of its .bim file", code="unreadable-file")
-        with reading(self.beds[0].with_suffix(".bim"), "a PLINK file"):
-            positions = np.fromiter(map(int, fields[3::6]), np.int64)
-        return Variants(fields[1::6], fields[0::6], positions, fields[4::6], fields[5::6])
+        from workers.site.readers.bim import read_variants
+
+        return read_variants([bed.with_suffix(".bim") for bed in self.beds], np.diff(self._starts).tolist())
 
     def packed(self, variants: Integers) -> NDArray[np.uint8]:
         """Each unbroken run of variants takes one read."""

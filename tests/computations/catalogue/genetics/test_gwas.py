@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from computations.catalogue.genetics import scan
 from computations.catalogue.genetics.quality import Counts, out_of_equilibrium
 from computations.errors import BadInput, Refusal
+from computations.sites import Sites
 from tests.examples.gwas import example
 from workers.simulator.checks import result_survives_replay
 from workers.simulator.simulation import simulate
@@ -145,6 +146,60 @@ def test_separation_and_small_cells_are_reported_for_the_variant_alone(tmp_path)
     found = run(case, tmp_path)
     assert ["converge" in found.note["rs1"], "withheld" in found.note["rs2"], "explain" in found.note["rs3"]] == [1] * 3
     assert found.p.isna().sum() == 3
+
+
+def rare_genotypes():
+    """Σ w g² − Σ w g would be twice the weight of the homozygotes, or a multiple of that of the missing calls."""
+    case = example(people=300, missing=0, binary=True, ancestry=0, hardy_weinberg=0)
+    calls, person = case.values["chip"].calls, np.arange(300)
+    calls[1:7] = person < 80
+    calls[1, 0], calls[2, :4], calls[3, :2], calls[4, :5], calls[5, :5], calls[5, 5] = 2, 2, -1, 2, 2, -1
+    return case
+
+
+def test_a_logistic_scan_withholds_what_would_give_the_weights_of_a_few_homozygotes(tmp_path):
+    found = run(case := rare_genotypes(), tmp_path)
+    assert found.index[found.p.isna()].tolist() == ["rs1", "rs2", "rs3"]
+    assert found.note.dropna().str.contains("one of its genotypes").all()
+    assert_equals_statsmodels(found, case)
+
+
+def lone_female_carrier():
+    """The sum of dosage × age × female would be her age."""
+    case = example(people=300, missing=0, ancestry=0, formula="age * sex")
+    female = case.values["sex"] == "female"
+    case.values["chip"].calls[1] = np.where(female, female.cumsum() == 1, np.arange(300) < 80)
+    return case
+
+
+def test_a_linear_scan_withholds_what_would_give_the_measures_of_a_few_carriers(tmp_path):
+    found = run(case := lone_female_carrier(), tmp_path / "interaction")
+    assert found.index[found.p.isna()].tolist() == ["rs1"] and "withheld" in found.note["rs1"]
+    assert_equals_statsmodels(found, case, case.values["age"] * (case.values["sex"] == "female"))
+    case.steps[0]["formula"] = "age + sex"
+    assert run(case, tmp_path / "plain").p.notna().all()
+    case.values["trait"] *= case.values["sex"] == "female"
+    assert "withheld" in run(case, tmp_path / "sparse outcome").note["rs1"]
+
+
+@pytest.mark.parametrize("case", [rare_genotypes, lone_female_carrier])
+def test_a_site_refuses_such_sums_whatever_the_centre_asks(tmp_path, monkeypatch, case):
+    original = Sites.sum
+
+    async def blind(sites, step, *args, **kwargs):
+        total = await original(sites, step, *args, **kwargs)
+        return total + 10 if step.name.endswith(".carrier_counts") else total
+
+    monkeypatch.setattr(Sites, "sum", blind)
+    with pytest.raises(Refusal, match="too few"):
+        run(case(), tmp_path)
+
+
+def test_nearly_collinear_covariates_keep_their_digits_in_a_logistic_scan(tmp_path):
+    case = example(people=301, variants=20, binary=True, ancestry=0, formula="age + sex + again")
+    case.variables["again"] = {"type": "number"}
+    case.values["again"] = case.values["age"] + np.random.default_rng(0).normal(0, 0.25, 301)
+    assert_equals_statsmodels(run(case, tmp_path), case, case.values["again"])
 
 
 def test_a_site_refuses_sums_over_a_rare_variant_whatever_the_centre_asks(tmp_path, monkeypatch):

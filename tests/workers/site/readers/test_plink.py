@@ -15,12 +15,31 @@ FILES = {
 }
 
 
+def spelt(labels):
+    return [labels.texts[code] for code in labels.codes]
+
+
 def test_calls_join_on_the_individual_id(tmp_path):
     one = supplied(write(tmp_path, FILES), "genotypes", {"files": "chr1.bed"})
     assert one.present(Layout()).tolist() == [False, True, True, True]
     calls = one.genotypes(np.array([1, 2, 3]))
     np.testing.assert_array_equal(calls.dosages(np.array([2, 0, 1])), DOSAGES[[2, 0, 1]][:, [0, 2, 5]])
-    assert (calls.variants.names, calls.variants.counted) == (["snp1", "snp2", "snp3"], ["G", "1", "A"])
+    assert (calls.variants.names, spelt(calls.variants.counted)) == (["snp1", "snp2", "snp3"], ["G", "1", "A"])
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        '\ufeff1\tNA\t0\t1\tG\tA\r\n1\tsnp"2\t0\t2\t1\t2\r\nX\té\t0.5\t3\tA\tCTT',
+        ' 1   NA 0 1 G A \n\n1 snp"2\t 0 2 1 2\nX é 0.5 3 A CTT\n\n',
+    ],
+    ids=["tabs", "uneven"],
+)
+def test_any_spacing_gives_the_same_variants(tmp_path, listed):
+    write(tmp_path, FILES | {"chr1.bim": listed.encode()})
+    variants = supplied(tmp_path, "genotypes", {"files": "chr1"}).genotypes([1]).variants
+    assert (variants.names, variants.positions.tolist()) == (["NA", 'snp"2', "é"], [1, 2, 3])
+    assert (spelt(variants.chromosomes), spelt(variants.other)) == (["1", "1", "X"], ["A", "2", "CTT"])
 
 
 def test_chromosomes_in_separate_files_follow_each_other(tmp_path):
@@ -30,6 +49,8 @@ def test_chromosomes_in_separate_files_follow_each_other(tmp_path):
     )
     calls = supplied(tmp_path, "genotypes", {"files": "chr*.bed"}).genotypes(np.array([1, 2, 3]))
     assert calls.variants.positions.tolist() == [1, 2, 3, 9]
+    assert spelt(calls.variants.chromosomes) == ["1", "1", "1", "10"]
+    assert spelt(calls.variants.counted) == ["G", "1", "A", "A"]
     np.testing.assert_array_equal(calls.dosages(np.arange(4)), DOSAGES[[0, 1, 2, 2]][:, [0, 2, 5]])
 
 
@@ -40,6 +61,7 @@ def test_chromosomes_in_separate_files_follow_each_other(tmp_path):
         ({"chr1.bed": BED[:-2]}, "does not fit the variants"),
         ({"chr1.bed": b"abc" + BED[3:]}, "does not start as"),
         ({"chr1.bim": "1 snp1 0 1 G\n"}, "row 1 has 5 fields"),
+        ({"chr1.bim": FILES["chr1.bim"].replace("0 2 1", "0 two 1")}, "'two'"),
         ({"chr1.fam": FILES["chr1.fam"].replace("s1", "s0")}, 'duplicate id "s0" in rows 1 and 2'),
     ],
 )
