@@ -1,4 +1,4 @@
-"""Reads a source as a site does for a step, and prints the sum of each subject's values. Run in the dataset's folder."""
+"""Reads a source as a site does for a step, and prints the sum of each subject's values. Run it in the dataset."""
 
 import sys
 from pathlib import Path

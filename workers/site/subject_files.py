@@ -80,7 +80,7 @@ class TimeSeries(Files):
             )
             raise BadInput(message, code="unknown-column")
         values = values[:, [position.get(f"={name}", position[column_key(name)]) for name in wanted]]
-        for time, region in np.argwhere(~np.isfinite(values)):
+        for time, region in () if np.isfinite(values).all() else np.argwhere(~np.isfinite(values)):
             raise BadInput(f'{path} has no number for "{wanted[region]}" at time point {time + 1}', code="not-a-number")
         return Series(values, self.repetition_time(row))
 

@@ -3,7 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from tests.workers.site.folders import numbers, refused, supplied, write
+from computations.layout import Layout
+from tests.workers.site.folders import matrix, numbers, refused, supplied, write
+from workers.site.readers import tables
 
 NAN = np.nan
 
@@ -99,3 +101,16 @@ def test_ids_that_could_pair_in_two_ways_are_refused_unless_spelt_alike(tmp_path
         supplied(tmp_path, "number", {"table": "u.csv"})
     with refused('no id in .*v.csv is that of a subject: it has "z"'):
         supplied(tmp_path, "number", {"table": "v.csv"})
+
+
+@pytest.mark.parametrize("large", [0, 2**20], ids=["as a matrix", "as text"])
+def test_rows_of_others_neither_hide_nor_raise_a_code(tmp_path, monkeypatch, large):
+    monkeypatch.setattr(tables, "LARGE", large)
+    rows = "id,a,b\ns3,4,1\nstranger,20000,-999\ns0,1,2\ns1,2,3\ns2,3,4\n"
+    write(column(tmp_path, range(5)), {"t.csv": rows, "coded.csv": rows + "s4,9999,5\n"})
+    one = supplied(tmp_path, "features", {"table": "t.csv"})
+    np.testing.assert_array_equal(matrix(one), [[1, 2], [2, 3], [3, 4], [4, 1], [NAN, NAN]])
+    assert one.present(Layout()).tolist() == [True] * 4 + [False]
+    with refused('9999 in row 7, column "a"'):
+        supplied(tmp_path, "features", {"table": "coded.csv"})
+    assert np.isnan(numbers(tmp_path, "features", {"table": "coded.csv"}, missing=["9999"])[4, 0])

@@ -12,12 +12,11 @@ def read_regions(path: Path) -> list[tuple[str, float]]:
     """Regions are named ATLAS_REGION_MEASURE, such as neuromorphometrics_lHip_Vgm."""
     require_within(path.stat().st_size, MAX_BYTES, path, "bytes")
     root = ElementTree.parse(path).getroot()
-    measures = []
+    measures: list[tuple[str, float]] = []
     for atlas in root:
-        names = [item.text or "" for item in atlas.findall("names/item")]
+        names = [f"{atlas.tag}_{(item.text or '').strip()}_" for item in atlas.findall("names/item")]
         for measure in atlas.findall("data/*") if names else []:
-            values = zip(names, _vector(measure.text), strict=True)
-            measures += [(f"{atlas.tag}_{name.strip()}_{measure.tag}", value) for name, value in values]
+            measures += zip([name + measure.tag for name in names], _vector(measure.text), strict=True)
     measures += zip(["TIV"], _vector(root.findtext("subjectmeasures/vol_TIV")), strict=False)
     measures += zip(["CSF", "GM", "WM"], _vector(root.findtext("subjectmeasures/vol_abs_CGW")), strict=False)
     if not measures:

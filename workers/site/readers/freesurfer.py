@@ -3,7 +3,9 @@
 Columns are named as asegstats2table and aparcstats2table name them, so native files meet exported tables.
 """
 
+import itertools
 import math
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -25,6 +27,7 @@ _OF_HEMISPHERE = {
     "WhiteSurfArea": "WhiteSurfArea_area",
     "NumVert": "NumVert",
 }
+_OF_TABLE = re.compile("^# (Title|Table of|TableCol)", re.MULTILINE)
 Measures = list[tuple[str, float]]
 
 
@@ -36,7 +39,7 @@ def read_measures(path: Path) -> Measures:
             return read_regions(path)
         text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
         if text.startswith(("# Title", "# Table of", "# Measure")) or "\n# ColHeaders" in text:
-            return _native(text.splitlines(), path.name)
+            return _native(text, path.name)
         return _listed(text, str(path))
 
 
@@ -50,23 +53,25 @@ def _number(text: str, name: str, line: int) -> float:
     raise ValueError(f'"{text.strip()}" for {name} in row {line} is not a number')
 
 
-def _native(lines: list[str], file_name: str) -> Measures:
+def _native(text: str, file_name: str) -> Measures:
     regions: Measures = []
     totals: Measures = []
     side = file_name[:2] if file_name[:3] in ("lh.", "rh.") else ""
     header: list[str] = []
     wanted: list[tuple[int, str, str]] = []
-    declared, rows, has_table = None, 0, False
-    for number, line in enumerate(lines, 1):
+    declared, rows, named = None, 0, 0
+    for number, line in enumerate(text.splitlines(), 1):
         if not line.startswith("#"):
             if not (cells := line.split()):
                 continue
             if len(cells) != len(header):
                 raise ValueError(f"row {number} has {len(cells)} cells, but ColHeaders names {len(header)}")
             rows += 1
-            region = cells[header.index("StructName")]
+            region = cells[named]
             for column, before, after in wanted:
                 regions.append((before + region + after, _number(cells[column], region, number)))
+        elif not line.startswith(("# Measure ", "# ColHeaders", "# hemi ", "# NRows")):
+            continue
         elif line.startswith("# Measure "):
             fields = line[10:].split(",")
             if len(fields) < 4 or fields[-1].strip()[:1].isdigit():
@@ -80,17 +85,16 @@ def _native(lines: list[str], file_name: str) -> Measures:
             totals.append((name, _number(fields[-2], name, number)))
         elif line.startswith("# ColHeaders"):
             header = line.split()[2:]
+            named = header.index("StructName")
             wanted = [
                 (header.index(field), f"{side}_", f"_{kind}") for field, kind in _CORTEX.items() if field in header
             ]
             wanted = wanted or [(header.index("Volume_mm3"), "", "")]
         elif line.startswith("# hemi "):
             side = line.split()[2]
-        elif line.startswith("# NRows"):
+        else:
             declared = int(line.split()[2])
-        elif line.startswith(("# Title", "# Table of", "# TableCol")):
-            has_table = True
-    if (declared is not None and rows != declared) or ((has_table or header) and not rows):
+    if (declared is not None and rows != declared) or (not rows and (header or _OF_TABLE.search(text))):
         raise ValueError(f"it is cut short: it has {rows} rows" + (f" of {declared}" if declared else ""))
     return regions + totals
 
@@ -118,25 +122,24 @@ class MeasureTable(MatrixTable):
     def __init__(self, label: str, files: Sequence[Collection[Path]]) -> None:
         position: dict[str, int] = {}
         columns: list[str] = []
-        known: dict[tuple[str, ...], np.ndarray] = {}
-        rows = []
-        for paths in files:
-            names, values = zip(*(measure for path in paths for measure in read_measures(path)), strict=True)
-            if names not in known:
-                for name in names:
-                    if position.setdefault(column_key(name), len(columns)) == len(columns):
-                        columns.append(name)
-                known[names] = np.array([position[column_key(name)] for name in names])
-            rows.append((known[names], np.array(values)))
+        alike: dict[tuple[str, ...], dict[int, Array]] = {}
+        for row, paths in enumerate(files):
+            names, values = zip(*itertools.chain.from_iterable(map(read_measures, paths)), strict=True)
+            alike.setdefault(names, {})[row] = np.array(values)
+        for name in dict.fromkeys(itertools.chain.from_iterable(alike)):
+            if position.setdefault(column_key(name), len(columns)) == len(columns):
+                columns.append(name)
         super().__init__(label, columns, (), range(1, len(files) + 1), decimal=".")
         self._files, self.matrix = files, np.full((len(files), len(columns)), np.nan)
         self._clashes: dict[int, dict[int, BadInput]] = {}
-        for row, (places, numbers) in enumerate(rows):
-            self.matrix[row, places] = numbers
+        for names, own in alike.items():
+            rows, places, numbers = list(own), [position[column_key(n)] for n in names], np.array(list(own.values()))
+            self.matrix[cells := np.ix_(rows, places)] = numbers
             # Files repeat totals such as eTIV. Two atlases that give one region two values are a clash.
-            for column in places[np.abs(self.matrix[row, places] - numbers) > 1e-6 * np.abs(numbers)]:
+            for which, place in np.argwhere(np.abs(self.matrix[cells] - numbers) > 1e-6 * np.abs(numbers)):
+                row, column = rows[which], places[place]
                 message = f"{self.place(row, column)} stands twice, with two values. Map the files separately"
-                self._clashes.setdefault(int(column), {})[row] = BadInput(message, code="ambiguous")
+                self._clashes.setdefault(column, {})[row] = BadInput(message, code="ambiguous")
         self.slots, self.unsure = np.arange(len(columns)), list(self._clashes)
 
     def place(self, row: int, column: int) -> str:

@@ -8,8 +8,9 @@ import io
 import itertools
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -33,11 +34,12 @@ _TEXT_COLUMNS = 8
 """The first columns keep their text whatever they hold, since ids are usually among them."""
 
 
-def read_large(path: Path, decimal: str | None) -> Table:
+def read_large(file: IO[bytes], path: Path, decimal: str | None) -> Table:
     """Raises ValueError for a table that is not regular, such as one whose rows differ in length."""
-    require_within(path.stat().st_size, MAX_BYTES, path, "bytes")
-    with path.open("rb") as file:
-        start, encoding = decode(b"".join(_opening(file)).rpartition(b"\n")[0])
+    require_within(size := file.seek(0, io.SEEK_END), MAX_BYTES, path, "bytes")
+    file.seek(0)
+    start, encoding = decode(b"".join(_opening(file)).rpartition(b"\n")[0])
+    file.seek(0)
     text = "".join(first_lines(start, HEAD))
     delimiter = find_delimiter(text)
     if len(rows := list(split_rows(text, delimiter))) < 3 or (delimiter == " " and "  " in text):
@@ -50,9 +52,9 @@ def read_large(path: Path, decimal: str | None) -> Table:
         above, _ = fitting.pop(0)
     sample = [cells for _, cells in fitting]
     head = Table(str(path), header, list(zip(*sample, strict=True)), range(len(sample)), usual_mark(delimiter), decimal)
-    body = _Body(head, delimiter, _measurements(sample, head.mark))
-    with path.open(encoding="utf-8-sig" if encoding in ("ascii", "utf_8") else encoding, newline="\n") as stream:
-        return body.read(stream, above, int(1.1 * path.stat().st_size / len(text) * len(rows)))
+    body = _Body(head, delimiter, _measurements(sample, head.mark), cache(partial(_require_few_lines, file, path)))
+    with io.TextIOWrapper(file, "utf-8-sig" if encoding in ("ascii", "utf_8") else encoding, newline="\n") as stream:
+        return body.read(stream, above, int(1.1 * size / len(text) * len(rows)))
 
 
 def _opening(file: IO[bytes]) -> Iterator[bytes]:
@@ -61,6 +63,14 @@ def _opening(file: IO[bytes]) -> Iterator[bytes]:
     while size < max(2**17, 4 * longest) and size < 2 * MAX_LINE and (line := file.readline(MAX_LINE)):
         size, longest = size + len(line), max(longest, len(line))
         yield line
+
+
+def _require_few_lines(file: IO[bytes], path: Path) -> None:
+    position, lines = file.tell(), 0
+    file.seek(0)
+    for block in iter(partial(file.read, BLOCK), b""):
+        require_within(lines := lines + block.count(b"\n"), MAX_ROWS, path, "rows or more")
+    file.seek(position)
 
 
 def _measurements(sample: list[list[str]], mark: str | None) -> Mask:
@@ -94,7 +104,9 @@ class _Streamed(MatrixTable):
 
 
 class _Body:
-    def __init__(self, head: Table, delimiter: str, numeric: Mask) -> None:
+    def __init__(self, head: Table, delimiter: str, numeric: Mask, look_ahead: Callable[[], None]) -> None:
+        """`look_ahead` refuses too many rows before they are gone through one by one."""
+        self._look_ahead = look_ahead
         self._head, self._delimiter, self._numeric = head, delimiter, numeric
         self._text = np.flatnonzero(~numeric | (np.arange(len(numeric)) < _TEXT_COLUMNS))
         self._line = 0
@@ -165,6 +177,7 @@ class _Body:
 
     def _untidy_rows(self, text: str, stream: IO[str]) -> Iterator[tuple[int, list[str]]]:
         """The rows among empty lines, repeated headers and notes. The last may go on in `stream`."""
+        self._look_ahead()
         header, lines = self._head.columns, io.StringIO(text, newline="")
         for line in lines:
             self._line += 1

@@ -1,6 +1,7 @@
 """One subject's time series: a row for each time point, and a column for each region."""
 
 import itertools
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from workers.site.readers.tables import Table
 MAX_BYTES = 2**28
 _HEAD = 16
 """The rows in which the separator and the header are sought."""
+_COMMENT = re.compile(r"\s*#(?!N/A\b|NV\b|[A-Z/0]+[!?])")
+"""A spreadsheet's error, such as #DIV/0!, starts no comment: its time point would be lost."""
 _NOT_REGIONS = ("", "time", "t", "tr", "timepoint", "volume", "frame", "index", "file", "sub-brick")
 
 
@@ -45,7 +48,7 @@ def _read_array(path: Path) -> Array:
 
 def _read_text(path: Path, decimal: str | None) -> tuple[list[str], Array]:
     lines = read_text(path, MAX_BYTES).splitlines()
-    kept_lines = ["" if line.lstrip().startswith("#") else line for line in lines]
+    kept_lines = ["" if _COMMENT.match(line) else line for line in lines]
     delimiter = find_delimiter("\n".join(itertools.islice(filter(str.strip, kept_lines), _HEAD)))
     below = split_rows("\n".join(kept_lines), delimiter)
     rows = list(itertools.islice(below, _HEAD))
@@ -58,7 +61,7 @@ def _read_text(path: Path, decimal: str | None) -> tuple[list[str], Array]:
             del rows[0]
     else:
         # AFNI and C-PAC put the names in the last comment before the values.
-        above = (line for line in reversed(lines[: rows[0][0] - 1]) if line.lstrip().startswith("#"))
+        above = (line for line in reversed(lines[: rows[0][0] - 1]) if _COMMENT.match(line))
         names = next(split_rows(next(above, "").replace("#", ""), delimiter), (0, []))[1]
         names = names if len(names) == len(rows[0][1]) else []
     width = len(names or rows[0][1])

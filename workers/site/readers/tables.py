@@ -2,7 +2,9 @@
 
 import csv
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 from computations.damage import reading, require_within
 from workers.site.readers import workbook
@@ -30,19 +32,29 @@ def _read(path: Path, sheet: str | None, decimal: str | None, whole: bool) -> Ta
         if path.suffix.lower() in workbook.SUFFIXES:
             name, rows = workbook.read_sheet(path, sheet)
             return table_of(rows, f'{path} (sheet "{name}")' if name else str(path), ".", ".", whole)
-        if path.stat().st_size > LARGE and path.suffix.lower() != ".gz" and not whole:
-            from workers.site.readers.large_tables import read_large
-
-            try:
-                return read_large(path, decimal)
-            except (ValueError, csv.Error):
-                # The general reader copes with more, and says better what is wrong, but needs far more memory.
-                if path.stat().st_size > MAX_BYTES // 4:
-                    raise
+        size, packed = path.stat().st_size, path.suffix.lower() == ".gz"
+        if size > LARGE and not packed and not whole:
+            with path.open("rb") as file:
+                if table := _streamed(file, path, decimal, only=size > MAX_BYTES // 4):
+                    return table
         delimiter = find_delimiter(text := read_text(path))
         require_within(text.count(delimiter) // (4 if delimiter == " " else 1), workbook.MAX_CELLS, path, "cells")
         require_within(max(text.count("\n"), text.count("\r")), MAX_ROWS, path, "rows")
+        if len(text) > LARGE and packed and not whole and (table := _streamed(BytesIO(text.encode()), path, decimal)):
+            return table
         return table_of(list(split_rows(text, delimiter)), str(path), usual_mark(delimiter), decimal, whole)
+
+
+def _streamed(file: IO[bytes], path: Path, decimal: str | None, only: bool = False) -> Table | None:
+    """None leaves it to the general reader, which copes with more and says better what is wrong, in far more memory."""
+    from workers.site.readers.large_tables import read_large
+
+    try:
+        return read_large(file, path, decimal)
+    except (ValueError, csv.Error):
+        if only:
+            raise
+    return None
 
 
 def table_of(rows: Sequence[Row], label: str, usual: str, decimal: str | None, whole: bool) -> Table:

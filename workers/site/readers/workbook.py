@@ -13,10 +13,11 @@ from workers.site.readers.delimited import Row
 SUFFIXES = (".xlsx", ".xlsm", ".xls")
 MAX_BYTES = 2**28
 MAX_CELLS = 20_000_000
-_FILLED = rb"""<(?:\w+:)?c [^>]*?\br=["']%s["'][^>]*(?<!/)>"""
-_COLUMN, _ROW = re.compile(_FILLED % rb"([A-Z]+)\d+"), re.compile(_FILLED % rb"[A-Z]+(\d+)")
-_ANY_ROW = re.compile(rb"""\br=["'][A-Z]*(\d+)""")
-_BARE_CELL = re.compile(rb"<(?:\w+:)?c\b(?![^>]*\br=)")
+# Each starts with a plain letter, which makes the search quick, and looks ahead only so far, which keeps it linear.
+_FILLED = rb"""r\s*=\s*["']%s["'](?![^>]{0,80}/>)"""
+_COLUMN, _ROW = re.compile(_FILLED % rb"([A-Za-z]+)\d+"), re.compile(_FILLED % rb"[A-Za-z]+(\d+)")
+_ANY_ROW = re.compile(rb"""r(?<=\sr)\s*=\s*["'][A-Za-z]*(\d+)""")
+_BARE_CELL = re.compile(rb"c(?! r=)\b(?<=[<:]c)(?![^>]{0,200}\sr=)")
 
 
 def read_sheet(path: Path, sheet: str | None) -> tuple[str, list[Row]]:
@@ -34,7 +35,7 @@ def read_sheet(path: Path, sheet: str | None) -> tuple[str, list[Row]]:
         first = next(sheets)
         chosen = next((one for one in itertools.chain([first], sheets) if one.height > 2 and one.width > 1), first)
         require_within(chosen.total_height * chosen.total_width, MAX_CELLS, path, "cells")
-        rows = enumerate(([as_text(cell) for cell in row] for row in chosen.to_python(skip_empty_area=False)), 1)
+        rows = enumerate((list(map(as_text, row)) for row in chosen.to_python(skip_empty_area=False)), 1)
         return chosen.name * (len(book.sheet_names) > 1), [(number, row) for number, row in rows if any(row)]
 
 
@@ -48,10 +49,17 @@ def _require_modest(path: Path) -> None:
             unreferenced = (
                 max(len(_BARE_CELL.findall(row)) for row in content.split(b"row>")) if _BARE_CELL.search(content) else 0
             )
-            letters = max(set(_COLUMN.findall(content)), key=lambda found: (len(found), found), default=b"")
-            width = unreferenced + sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
-            height = max(map(int, set((_ANY_ROW if unreferenced else _ROW).findall(content))), default=0)
-            require_within(height * width, MAX_CELLS, path, "cells")
+            row_numbers = _ANY_ROW if unreferenced else _ROW
+            start = width = height = 0
+            while start < len(content):  # Piece by piece, so that a vast sheet is refused at its first far cell.
+                stop = max(content.find(b"<", start + 2**20), 0) or len(content)
+                columns, rows = (set(one.findall(content, start, stop)) for one in (_COLUMN, row_numbers))
+                start, width, height = stop, max([width, *map(_number_of, columns)]), max([height, *map(int, rows)])
+                require_within(height * (width + unreferenced), MAX_CELLS, path, "cells")
+
+
+def _number_of(letters: bytes) -> int:
+    return sum((letter - 64) * int(26**power) for power, letter in enumerate(reversed(letters.upper()[:8])))
 
 
 def as_text(cell: Any) -> str:

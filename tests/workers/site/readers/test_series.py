@@ -61,3 +61,11 @@ def test_regions_are_aligned_by_name_and_the_sidecar_gives_the_repetition_time(t
         one.series(2, layout, None)
     with refused('d.tsv has no number for "y" at time point 2'):
         one.series(3, layout, None)
+
+
+def test_a_row_that_starts_with_a_spreadsheet_error_is_no_comment(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a,b\n1.5,2\n#N/A,3\n# a note\n2.5,4\n")
+    np.testing.assert_array_equal(read_series(path)[1], [[1.5, 2], [np.nan, 3], [2.5, 4]])
+    path.write_text(path.read_text().replace("#N/A", "#DIV/0!"))
+    with refused('"#DIV/0!" in row 3, column "a"'):
+        read_series(path)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.workers.site.folders import refused
-from workers.site.readers import delimited, tables
+from workers.site.readers import delimited, large_tables, tables
 from workers.site.readers.tables import read_table
 
 ROWS = [
@@ -62,6 +62,7 @@ SAVED = {
 @pytest.fixture(params=["small", "large"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "LARGE", 0 if request.param == "large" else 2**20)
+    monkeypatch.setattr(large_tables, "BLOCK", 2**14)
 
     def run(content, name="table.csv", **settings):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -157,6 +158,32 @@ def test_a_wide_table_keeps_values_gaps_and_faults_in_place(read, separator, mar
     np.testing.assert_array_equal(table.numbers([60, 40], rows=np.array([5, -1])), [values[5, [59, 39]], [np.nan] * 2])
     with refused('"oops" in row 692, column "r39"'):
         table.numbers(range(1, 201))
+
+
+ODD = {"NA": np.nan, ".": np.nan, "5.": 5, "+3": 3, "007": 7, " 2 ": 2, '"4"': 4, '"1,234.5"': 1234.5, "−1": -1}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("between", [[], [[""]], [["id", *"abcdefghi"]]], ids=["nothing", "an empty row", "the header"])
+def test_what_is_odd_far_down_a_table_is_read_as_at_its_top(read, end, between):
+    rows = [[f'"s{row}"', "x", *[f"{row}.5"] * 8] for row in range(3000)]
+    expected = np.repeat(np.arange(3000.0)[:, None] + 0.5, 2, axis=1)
+    for row, (cell, value) in zip(range(100, 3000, 330), ODD.items(), strict=True):
+        rows[row][2], rows[row][9], expected[row] = cell, cell, value
+    rows[2000][1], rows[2999][5] = '"two\nlines"', "inf"
+    table = read(text(",", [["id", *"abcdefghi"], *rows[:1500], *between, *rows[1500:], [""]], end))
+    np.testing.assert_array_equal(table.numbers([2, 9]), expected)
+    assert (table.text(0), table.cells(1)[2000]) == ([f"s{row}" for row in range(3000)], "two\nlines")
+    with refused(f'"inf" in row {3001 + len(between)}, column "e"'):
+        table.numbers([5])
+
+
+@pytest.mark.parametrize("row", ["a,1\n", "a,1\n\n"])
+def test_too_many_rows_are_refused(read, monkeypatch, row):
+    for module in (tables, large_tables):
+        monkeypatch.setattr(module, "MAX_ROWS", 100)
+    with refused("rows.*, and the limit is 100"):
+        read("id,x\n" + row * 101)
 
 
 def workbook(path, sheets):
