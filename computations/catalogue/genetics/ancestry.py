@@ -31,7 +31,10 @@ def ancestry_scores(cohort: Cohort, variants: Integers, vectors: Array) -> Array
     return np.asarray(scores[calls.genotypes.samples] - mean @ weights)
 
 
-@site_step.sum("The sums of products of common variants, multiplied by trial ancestry components")
+@site_step.sum(
+    "The sums of products of common variants, multiplied by trial ancestry components. With as many of those as there "
+    "are people, the aggregator can work out the sum of products of every two variants"
+)
 def ancestry_product(cohort: Cohort, variants: Integers, vectors: Array, mark: Array, rows: int) -> tuple[Array, Array]:
     calls, mean = released_calls(cohort, variants)
     products = calls.products(variants, mean, ancestry_scores(cohort, variants, vectors))
