@@ -11,6 +11,7 @@ from typing import Any
 from computations.errors import Problem, Refusal
 from computations.report.page import write_report
 from computations.study import Step
+from computations.threads import blas_threads
 from workers.protocol.conductor import Conductor, Session
 from workers.protocol.keys import RunKey, sha256
 from workers.protocol.messages import Acceptance, Answer, Approval, Closing, Frame, Member, Plan, Proposal
@@ -52,9 +53,11 @@ class Simulation:
 
     def exchange(self, frames: Mapping[str, Frame]) -> list[Frame]:
         futures, in_turn = [], True
-        for site, frame in frames.items():
-            futures.append(self._pool.submit(self.deliver, site, frame))
-            in_turn = in_turn and not wait(futures[-1:], HEAD_START_SECONDS).not_done
+        with blas_threads(max((os.cpu_count() or 1) // len(frames), 1)):
+            for site, frame in frames.items():
+                futures.append(self._pool.submit(self.deliver, site, frame))
+                in_turn = in_turn and not wait(futures[-1:], HEAD_START_SECONDS).not_done
+            wait(futures)
         # A bad file is the cause to name, ahead of the refusals that may follow from it.
         if errors := [error for future in futures if (error := future.exception())]:
             raise min(errors, key=lambda error: isinstance(error, Refusal))

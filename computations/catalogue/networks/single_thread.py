@@ -1,27 +1,7 @@
-"""Thousands of small matrix products run faster on one BLAS thread, and many times faster on a busy machine."""
+"""One BLAS thread."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import partial
 
-from threadpoolctl import ThreadpoolController
+from computations.threads import blas_threads
 
-_lock, _limit, _users = threading.Lock(), ExitStack(), list[None]()
-_controller = cache(ThreadpoolController)
-
-
-@contextmanager
-def single_thread() -> Iterator[None]:
-    """The limit is the whole process's, and simulated sites overlap, so the last one to leave lifts it."""
-    with _lock:
-        if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _users.append(None)
-    try:
-        yield
-    finally:
-        with _lock:
-            _users.pop()
-            if not _users:
-                _limit.close()
+single_thread = partial(blas_threads, 1)
