@@ -122,7 +122,8 @@ class Conductor:
         return LoopState(state, finished)
 
     def _note(self, offer: LoopState) -> None:
-        if self._depth == 1 and self._every and self.round - self._saved_at >= self._every:
+        # A replay on another processor may differ in its last bits, and would then end the loop in another round.
+        if self._depth == 1 and self._every and self.round - self._saved_at >= (1 if offer.finished else self._every):
             state = pack((offer.state, offer.finished, self.sites.warnings, self.sites.curves))
             self.new_checkpoints[self._loop] = Checkpoint(self._loop, self._loop_start, self.round, state)
             self._saved_at = self.round
