@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from scipy.linalg import expm
 
 from computations.arrays import Array
-from computations.catalogue.preprocessing.interpolation import trilinear
+from computations.catalogue.preprocessing.interpolation import interpolated, spline
 from computations.catalogue.preprocessing.space import edge_distance, moved
 from computations.cohort import Volume
 
@@ -42,14 +41,14 @@ class Movable:
     def __init__(self, volume: Volume, order: int = 1) -> None:
         self.volume, self._order = volume, order
         self._to_voxels = np.linalg.inv(volume.affine)
-        self._spline = ndimage.spline_filter(volume.data, order, np.float32) if order > 1 else volume.data
+        self._spline = spline(volume.data, order)
         self._gradient = np.gradient(volume.data)
 
     def _linearised(self, transform: Array, points: Array) -> tuple[Array, Array]:
         """The values at the transformed points, and their derivatives by the points' coordinates."""
         voxels = moved(self._to_voxels @ transform, points)
-        values = ndimage.map_coordinates(self._spline, voxels, float, self._order, "mirror", prefilter=False)
-        slopes = trilinear(self._gradient, voxels)
+        values = interpolated([self._spline], voxels, self._order)[0].astype(float)
+        slopes = interpolated(self._gradient, voxels)
         return values, (self._to_voxels @ transform)[:3, :3].T @ slopes
 
     def align(
@@ -80,19 +79,20 @@ class Movable:
             if weights.sum() < 4 * len(family):
                 return Alignment(transform, 0, 0)
             values, slopes = self._linearised(transform, points)
-            jacobian = family.reshape(-1, 12) @ (slopes[:, None] * around).reshape(12, -1)
-            values, jacobian, basis = (_centred(part, weights) for part in (values, jacobian, np.atleast_2d(target)))
-            wanted = basis[0] if len(basis) == 1 else np.linalg.lstsq(basis @ basis.T, basis @ values)[0] @ basis
-            if not (values.any() and wanted.any()):
+            jacobian = np.dot(family.reshape(-1, 12), (slopes[:, None] * around).reshape(12, -1))
+            products = _products(np.vstack([values, jacobian, target]), weights)
+            moving, fixed = slice(1, 1 + len(family)), slice(1 + len(family), None)
+            among = products[fixed, fixed]
+            mixture = np.ones(1) if len(among) == 1 else np.linalg.lstsq(among, products[fixed, 0])[0]
+            if not (energy := products[0, 0] * (mixture @ among @ mixture)) > 0:
                 return Alignment(transform, 0, 0)
-            size, wanted = np.linalg.norm(values), wanted / np.linalg.norm(wanted)
-            values, jacobian = values / size, jacobian / size
-            correlation = float(values @ wanted)
+            # With the values and the target scaled to length 1, and the derivatives made orthogonal to the values.
+            wanted, own = products[:, fixed] @ mixture / np.sqrt(energy), products[moving, 0] / products[0, 0]
+            correlation = float(wanted[0])
             strain = (transform[:3, :3].T @ transform[:3, :3] - np.eye(3)).ravel() / 2
-            jacobian -= np.outer(jacobian @ values, values)
             step = np.linalg.lstsq(
-                jacobian @ jacobian.T + stiffness * strains @ strains.T,
-                jacobian @ wanted / max(correlation, 0.2) - stiffness * strains @ strain,
+                products[moving, moving] / products[0, 0] - np.outer(own, own) + stiffness * strains @ strains.T,
+                (wanted[moving] - own * correlation) / max(correlation, 0.2) - stiffness * strains @ strain,
             )[0]
             generator = np.vstack([np.tensordot(step, family, 1), np.zeros(4)])
             moves = generator @ around
@@ -106,5 +106,8 @@ class Movable:
         return found
 
 
-def _centred(values: Array, weights: Array) -> Array:
-    return np.asarray((values - (values @ weights)[..., None] / weights.sum(dtype=float)) * np.sqrt(weights))
+def _products(rows: Array, weights: Array) -> Array:
+    """Weighted sums of products about the means. Unlike `@`, `dot` lets other threads run meanwhile."""
+    rows -= np.dot(rows, weights.astype(float))[:, None] / weights.sum(dtype=float)
+    rows *= np.sqrt(weights)
+    return np.asarray(np.dot(rows, rows.T))

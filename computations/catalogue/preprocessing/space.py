@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from computations.arrays import Array, Mask
-from computations.catalogue.preprocessing.interpolation import trilinear
+from computations.catalogue.preprocessing.interpolation import interpolated, spline
 from computations.cohort import Volume
 
 SIGMA_PER_FWHM = 1 / math.sqrt(8 * math.log(2))
@@ -30,7 +30,9 @@ def centre(volume: Volume) -> Array:
 
 def moved(transform: Array, points: NDArray[Any]) -> Array:
     matrix = transform[:3].astype(np.float32)
-    return np.asarray(matrix[:, :3] @ points.astype(np.float32, copy=False) + matrix[:, 3:])
+    turned: Array = matrix[:, :3] @ points.astype(np.float32, copy=False)
+    turned += matrix[:, 3:]
+    return turned
 
 
 def voxel_points(volume: Volume, where: Mask | None = None) -> Array:
@@ -48,12 +50,10 @@ def edge_distance(volume: Volume, points: Array) -> Array:
 def sample(volume: Volume, points: Array, order: int = 1, outside: float | None = None) -> Array:
     """Values by spline interpolation. Beyond the scan they are `outside`, or else those at its edge."""
     voxels = moved(np.linalg.inv(volume.affine), points)
-    if order == 1:
-        (values,) = trilinear([volume.data], voxels)
+    if order:
+        (values,) = interpolated([spline(volume.data, order)], voxels, order)
     else:
-        # The mode "nearest" would first pad the whole image by 12 voxels.
-        within = np.clip(voxels, 0, np.array(volume.data.shape, np.float32)[:, None] - 1)
-        values = ndimage.map_coordinates(volume.data, within, np.float32, order, mode="mirror")
+        values = ndimage.map_coordinates(volume.data, voxels, np.float32, 0, mode="nearest")
     if outside is not None:
         values[edge_distance(volume, points) < -0.5] = outside
     return np.asarray(values)
@@ -61,15 +61,13 @@ def sample(volume: Volume, points: Array, order: int = 1, outside: float | None 
 
 def sample_all(volumes: Sequence[Volume], points: Array) -> Array:
     """Images on one grid × points, by linear interpolation."""
-    return trilinear([one.data for one in volumes], moved(np.linalg.inv(volumes[0].affine), points))
+    return interpolated([one.data for one in volumes], moved(np.linalg.inv(volumes[0].affine), points))
 
 
 def resliced(volume: Volume, grid: Volume, transform: Array, order: int = 1) -> Array:
     """The image on another's grid. `transform` leads from that grid's space to its own."""
-    matrix = (np.linalg.inv(volume.affine) @ transform @ grid.affine)[:3]
-    return np.asarray(
-        ndimage.affine_transform(volume.data, matrix, 0, grid.data.shape[:3], np.float32, order, "nearest")
-    )
+    points = voxel_points(Volume(grid.data, transform @ grid.affine))
+    return sample(volume, points, order).reshape(grid.data.shape[:3])
 
 
 def blurred(volume: Volume, fwhm: float | Array, strides: Any = 1) -> Volume:

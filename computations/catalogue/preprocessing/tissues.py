@@ -107,7 +107,7 @@ def fit_mixture(values: Array, points: Array, priors: Array, mixture: Mixture, i
         total = certainty @ typical
         residual = total * np.log(values) - (certainty * np.log(means)) @ typical
         damping = 1e-5 * total.sum() * np.diag(np.arange(basis.shape[1]) > 0)
-        bias = np.linalg.lstsq((basis.T * total) @ basis + damping, basis.T @ residual)[0]
+        bias = np.linalg.lstsq(np.dot(basis.T * total, basis) + damping, np.dot(residual, basis))[0]
         bias[0] += np.log(pure[WHITE])
         mixture = Mixture(pure / pure[WHITE], spread / pure[WHITE], bias, mixture.lesions)
     return mixture

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from computations.arrays import Array
 from computations.catalogue.preprocessing import space
-from computations.catalogue.preprocessing.interpolation import trilinear
+from computations.catalogue.preprocessing.interpolation import interpolated
 from computations.cohort import Volume
 
 # Standard deviations in voxels, for each update and for the whole field.
@@ -28,7 +28,7 @@ class Warp:
         return cls(np.zeros((3, *grid.data.shape), np.float32), grid.affine)
 
     def shift(self, points: Array) -> Array:
-        return trilinear(self.shifts, space.moved(np.linalg.inv(self.affine), points))
+        return interpolated(self.shifts, space.moved(np.linalg.inv(self.affine), points))
 
     def __call__(self, points: Array) -> Array:
         return points + self.shift(points)
@@ -63,12 +63,12 @@ def demons(fixed: Sequence[Volume], moving: Sequence[Volume], start: Warp, itera
     shifts = start.on(fixed[0]).shifts / size
     for _ in range(iterations):
         force, resistance = np.zeros_like(shifts), np.full_like(shifts[0], 1e-3)
-        for target, warped in zip(fixed, trilinear([one.data for one in moving], voxels + shifts), strict=True):
+        for target, warped in zip(fixed, interpolated([one.data for one in moving], voxels + shifts), strict=True):
             gap, slope = target.data - warped, np.array(np.gradient(warped + target.data)) / 2
             force += gap * slope
             resistance += (slope**2).sum(axis=0) + (gap / (2 * LONGEST_STEP)) ** 2
         step = _smooth(force / resistance, FLUID_SIGMA)
-        shifts = _smooth(step + trilinear(shifts, voxels + step), ELASTIC_SIGMA)
+        shifts = _smooth(step + interpolated(shifts, voxels + step), ELASTIC_SIGMA)
     return Warp(shifts * size, fixed[0].affine)
 
 
