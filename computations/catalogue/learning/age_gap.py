@@ -18,12 +18,16 @@ def in_years(outputs: Array, scaling: Scaling) -> Array:
 
 
 @site_step.each("The predicted age of each subject, from a model that did not learn from them")
-def predict_ages(cohort: Cohort, weights: Array, fold: Integers | None) -> None:
-    """Without a fold, the model is the final one, and predicts the held-out people."""
-    rows = np.flatnonzero(roles(cohort) == Role.HELD_OUT) if fold is None else members(cohort, fold)
-    predicted = cohort.recall("predicted", np.full(len(cohort), np.nan)).copy()
-    if len(rows):
-        predicted[rows] = in_years(cohort.parameters.learner(cohort).outputs(weights, rows), Scaling.at(cohort))
+def predict_ages(cohort: Cohort, models: list[tuple[Array, Integers | None]]) -> None:
+    """Each model's weights and the fold that it left out. One without is final, and predicts the held-out people."""
+    predicted, learner = (
+        cohort.recall("predicted", np.full(len(cohort), np.nan)).copy(),
+        cohort.parameters.learner(cohort),
+    )
+    for weights, fold in models:
+        rows = np.flatnonzero(roles(cohort) == Role.HELD_OUT) if fold is None else members(cohort, fold)
+        if len(rows):
+            predicted[rows] = in_years(learner.outputs(weights, rows), Scaling.at(cohort))
     cohort.remember("predicted", predicted)
 
 

@@ -104,8 +104,7 @@ async def _fit_ridge(
     path = await ridge.ridge_path(sites, common, scalings, rows, penalties)
     errors = await sites.sum(ridge.penalty_errors, path.slopes[:-1], path.intercepts[:-1]) / rows[-1] / common.gain[-1]
     best = int(errors.argmin())
-    for model, fold in enumerate([*folds, None]):
-        await sites.each(age_gap.predict_ages, path.weights(model, best), fold)
+    await sites.each(age_gap.predict_ages, [(path.weights(n, best), fold) for n, fold in enumerate([*folds, None])])
     if names := sites.layouts[parameters.features].names:
         per_sd = path.slopes[-1, best] / common.gain[-1]
         columns = {"feature": names, "per_unit": per_sd * common.gain[:-1], "per_sd": per_sd}
@@ -130,7 +129,7 @@ async def _fit_network(
         await scaling.share(sites)
         among, phase = (shards.all, "final") if fold is None else (np.setdiff1d(shards.all, fold), f"fold {number}")
         trained = await train(sites, parameters, shards, shapes, start, phase=phase, among=among, schedule=schedule)
-        await sites.each(age_gap.predict_ages, trained.weights, fold)
+        await sites.each(age_gap.predict_ages, [(trained.weights, fold)])
     result.figures.append(loss_curves(sites, "Half the squared error of standardised age", "final"))
     return trained.weights, f"{parameters.architecture(layout)}, trained {trained} with {schedule}"
 
@@ -145,7 +144,7 @@ def _site_steps(parameters: BrainAge) -> list[SiteStep[..., Any]]:
 def _max_rounds(parameters: BrainAge) -> int:
     if parameters.method == "network":
         return 5 + (parameters.folds + 1) * (parameters.schedule.max_rounds + 2)
-    return 10 + parameters.folds + ridge.MAX_ITERATIONS
+    return 10 + ridge.MAX_ITERATIONS
 
 
 @computation(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from computations.arrays import Array, Integers
-from computations.catalogue.learning.devices import as_array, on_device
+from computations.catalogue.learning.devices import as_array, backward, on_device
 from computations.catalogue.learning.learner import Noise, Shapes, parts_of
 from computations.catalogue.learning.perceptron import Inputs, as_outputs, loss_and_slope
 
@@ -44,7 +44,7 @@ class Convolutional:
         for part in _chunks(rows):
             last = self._forward(tracked, rows[part], kept[part])
             loss, slope = loss_and_slope(as_array(last).astype(float), self.targets[rows[part]])
-            last.backward(on_device(slope, last.dtype))
+            backward(last, slope)
             total += loss
         return as_array(tracked.grad).astype(weights.dtype), total
 

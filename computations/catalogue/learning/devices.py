@@ -30,5 +30,10 @@ def on_device(array: NDArray[Any], dtype: torch.dtype | None = None) -> torch.Te
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device(), dtype)
 
 
+def backward(values: torch.Tensor, slope: NDArray[Any]) -> None:
+    """`values.backward(slope)`, which would first import sympy to compare their shapes."""
+    (values * on_device(slope, values.dtype)).sum().backward()
+
+
 def as_array(tensor: torch.Tensor) -> NDArray[Any]:
     return np.asarray(tensor.detach().cpu().numpy())

@@ -43,8 +43,9 @@ class WideInput(Training):
         """Voxels that are NaN count as zero."""
         if layout.grid is None:
             return matrix
-        block, images = self._block(layout.grid.shape), np.nan_to_num(matrix).reshape(-1, *layout.grid.shape[::-1])
-        for axis in (1, 2, 3):
+        block, finite = self._block(layout.grid.shape), matrix if np.isfinite(matrix).all() else np.nan_to_num(matrix)
+        images = finite.reshape(-1, *layout.grid.shape[::-1])
+        for axis in (1, 2, 3) if block > 1 else ():
             images = np.add.reduceat(images, np.arange(0, images.shape[axis], block), axis) / block
         return images.reshape(len(matrix), -1).astype(np.float32)
 

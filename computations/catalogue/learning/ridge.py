@@ -4,6 +4,8 @@ Sites hold Z: the inputs and, in the last column, the outcome, standardised over
 leaves out one fold, or the last model none, and is centred and scaled on its own people alone.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +14,7 @@ from computations.arrays import Array, Mask
 from computations.catalogue.learning.normalisation import Scaling
 from computations.catalogue.learning.rare_products import count_shared, own_verdict
 from computations.catalogue.learning.shards import update_members
+from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import Refusal
@@ -103,14 +106,18 @@ async def ridge_path(sites: Sites, common: Scaling, own: list[Scaling], rows: Ar
 
 async def _directly(sites: Sites, models: _Models, penalties: Array) -> Array:
     by_fold, columns = await sites.sum(fold_products) * models.rows[-1], models.shift.shape[1]
-    left_out, upper, everyone, slopes = [*by_fold, 0], _upper(columns), by_fold.sum(axis=0), []
-    for rows, shift, stretch, fold in zip(models.rows, models.shift, models.stretch, left_out, strict=True):
+    upper, everyone = _upper(columns), by_fold.sum(axis=0)
+
+    def slopes(rows: float, shift: Array, stretch: Array, left_out: Array | int) -> Array:
         products = np.empty((columns, columns))
-        products[upper] = products.T[upper] = everyone - fold
+        products[upper] = products.T[upper] = everyone - left_out
         scatter = products - rows * np.outer(shift, shift)
         values, vectors = np.linalg.eigh(scatter[:-1, :-1] * np.outer(stretch, stretch))
-        slopes.append((scatter[-1, :-1] * stretch) @ vectors / (values + penalties[:, None]) @ vectors.T)
-    return np.array(slopes)
+        return np.asarray((scatter[-1, :-1] * stretch) @ vectors / (values + penalties[:, None]) @ vectors.T)
+
+    # Decompositions of this size gain little from BLAS's threads, but can run side by side.
+    with single_thread(), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.array(list(pool.map(slopes, models.rows, models.shift, models.stretch, [*by_fold, 0])))
 
 
 async def _iteratively(sites: Sites, models: _Models, penalties: Array) -> Array:

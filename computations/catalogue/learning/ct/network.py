@@ -13,7 +13,7 @@ from computations.arrays import Array, Integers
 from computations.catalogue.learning.ct.backbone import Backbone, Folded, network_input, slices_at_once
 from computations.catalogue.learning.ct.heads import head, update_running_statistics
 from computations.catalogue.learning.ct.scans import Scans
-from computations.catalogue.learning.devices import as_array, on_device
+from computations.catalogue.learning.devices import as_array, backward, on_device
 from computations.catalogue.learning.learner import Noise, Shapes, parts_of, size_of
 from computations.catalogue.learning.normalisation import Scaling
 from computations.catalogue.learning.perceptron import as_outputs, loss_and_slope
@@ -87,7 +87,7 @@ class ScanNetwork:
         scaled = self.scaled(features.requires_grad_(bool(folded)), parts["dense.weight"].dtype)
         logits, _ = head(parts, scaled, self.scans.lengths[rows].tolist(), noise, self.dropout, learning=True)
         loss, slope = loss_and_slope(as_array(logits), self.labels[rows])
-        logits.backward(on_device(slope, logits.dtype))
+        backward(logits, slope)
         if folded:
             for x, slopes in zip(self._inputs(rows, noise), features.grad.split(slices_at_once()), strict=True):
                 self.backbone.pooled(x, self.backbone.ready(leaves)).backward(slopes)
