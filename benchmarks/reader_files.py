@@ -96,7 +96,7 @@ def series(path, rng, ids, shape):
 
 
 def plink(path, rng, ids, variants):
-    listed = (f"1 rs{number} 0 {number + 1} A G\n" for number in range(variants))
+    listed = (f"1\trs{number}\t0\t{number + 1}\tA\tG\n" for number in range(variants))
     write_files(path, ids, listed, draw_genotypes(rng, len(ids), variants))
 
 

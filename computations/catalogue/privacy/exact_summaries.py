@@ -37,13 +37,17 @@ def _numbers(cohort: Cohort) -> Array:
     return cohort.cached("numbers", read)
 
 
+def _median(values: Array) -> float:
+    parted = np.partition(values, half := len(values) // 2)
+    return float(parted[half] + parted[: len(values) - half].max()) / 2
+
+
 @site_step.count("How many people are in each group, and how many have other than the commonest values", once=True)
 def group_counts(cohort: Cohort) -> dict[str, Any]:
     """The first entry along each array is for everybody."""
     x, (group, size) = _numbers(cohort), grouping(cohort)
     members = [np.ones(len(x), bool), *(group == index for index in range(size))]
-    medians = [np.sort(values)[(len(x) - 1) // 2 : len(x) // 2 + 1].mean() for values in x.T]
-    differing = [x != 0, x != 1, x != np.array(medians)]
+    differing = [x != 0, x != 1, x != np.array(list(map(_median, x.T)))]
     return {
         "rows": np.array([inside.sum() for inside in members]),
         "people": np.array([cohort.people(inside) for inside in members]),
@@ -135,6 +139,16 @@ def bin_edges(mean: float, sd: float, negative: bool) -> Array:
     return np.concatenate([[-np.inf], inner, [np.inf]])
 
 
+def bins_of(values: Array, edges: Array) -> Integers:
+    """As `np.digitize`. Most edges are evenly spaced, so a division finds nearly all, and only the rest are sought."""
+    with np.errstate(all="ignore"):
+        guess = (values - edges[1]) * ((len(edges) - 3) / (edges[-2] - edges[1])) + 1
+        codes = guess.astype(int).clip(0, len(edges) - 2)
+    wrong = np.flatnonzero((values < edges.take(codes)) | (values >= edges[1:].take(codes)))
+    codes[wrong] = np.digitize(values[wrong], edges[1:-1])
+    return codes
+
+
 @site_step.sum("How many people of each group have each level, and fall into each bin of each number", once=True)
 def group_tallies(cohort: Cohort) -> list[Any]:
     """Each tally is of rows and then, if some people have several, of people."""
@@ -143,21 +157,21 @@ def group_tallies(cohort: Cohort) -> list[Any]:
     repeated = counts["rows"][0] > counts["people"][0]
     weights = [1 / np.bincount(person := cohort.person[inside])[person] for inside in members] if repeated else []
 
-    def tally(values: Array | Integers, inner: Array) -> list[Any]:
-        groups = [values.take(inside) for inside in members[1:]]
-        rows = np.array([np.diff([0, *np.sort(own).searchsorted(inner).tolist(), len(own)]) for own in groups])
-        found = [np.vstack([rows.sum(axis=0), rows])]
-        if repeated:
-            codes, pairs = np.digitize(values, inner), zip(members, weights, strict=True)
-            found.append(np.array([np.bincount(codes[one], weight, len(inner) + 1) for one, weight in pairs], float))
-        return found
+    joined = np.zeros(len(cohort), int)
+    for index, inside in enumerate(members[1:]):
+        joined[inside] = index
+
+    def tally(codes: Integers, size: int) -> list[Any]:
+        rows = np.bincount(joined * size + codes, minlength=len(release.sets) * size).reshape(-1, size)
+        people = [np.bincount(codes[inside], weight, size) for inside, weight in zip(members, weights, strict=False)]
+        return [np.vstack([rows.sum(axis=0), rows]), *([np.array(people, float)] if repeated else [])]
 
     tallies = []
     for j, values in enumerate(_numbers(cohort).T):
         edges = bin_edges(mean[0, j], sd[0, j], counts["negative"][j])
-        tallies.append([one * release.allowed[:, j, None] for one in tally(values, edges[1:-1])])
+        tallies.append([one * release.allowed[:, j, None] for one in tally(bins_of(values, edges), BINS)])
     levels = cohort.parameters.levels(cohort.variables, cohort.roster)
-    return tallies + [tally(cohort.category(name), np.arange(1.0, len(labels))) for name, labels in levels.items()]
+    return tallies + [tally(cohort.category(name), len(labels)) for name, labels in levels.items()]
 
 
 SITE_STEPS = (group_counts, group_sums, group_squares, group_tallies)

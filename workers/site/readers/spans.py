@@ -67,7 +67,7 @@ class Spans:
         codes = np.frombuffer(content, np.uint8)
         lines = np.count_nonzero(breaks := codes == ord("\n"))
         breaks |= codes == ord(delimiter)
-        ends = np.flatnonzero(breaks)
+        ends: Integers = np.flatnonzero(breaks)
         if len(ends) != lines * width or (codes[ends[width - 1 :: width]] != ord("\n")).any():
             return None
         spans = cls._between(content, ends, width)
@@ -132,7 +132,9 @@ class Spans:
         kept = slice(columns[0], columns[-1] + 1) if columns[-1] - columns[0] < len(columns) else columns
         values = np.where(given[:, kept], values.reshape(given.shape)[:, kept], np.nan)
         places = zip(odd.tolist(), starts.flat[odd].tolist(), ends.flat[odd].tolist(), strict=True)
-        return values, [(*divmod(at, len(wanted)), self.content[a:b].decode().strip()) for at, a, b in places]
+        return values, [
+            (at // len(wanted), at % len(wanted), self.content[a:b].decode().strip()) for at, a, b in places
+        ]
 
 
 def _strings(content: bytes, starts: Integers, ends: Integers, given: Mask | None = None) -> pa.Array:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from computations.catalogue.privacy.exact_summaries import bin_edges, bins_of
 from computations.errors import BadInput
 from tests.examples.describe import example
 from workers.simulator.simulation import simulate
@@ -107,3 +108,11 @@ def test_epsilon_needs_bounds(described):
     del study.variables["age"]["bounds"]
     with pytest.raises(BadInput, match="public limits on age"):
         described(study)
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(0.3, 0.1), (1, 5), (4e6, 0), (0, 0), (-7, 30)])
+def test_values_fall_into_the_bins_that_a_search_finds(mean, sd):
+    edges = bin_edges(mean, sd, negative=mean < 0)
+    inner = edges[1:-1]
+    values = np.concatenate([inner, np.nextafter(inner, -np.inf), [-1e300, 1e300], mean + sd * np.linspace(-6, 6, 999)])
+    np.testing.assert_array_equal(bins_of(values, edges), np.digitize(values, inner))
