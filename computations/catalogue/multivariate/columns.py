@@ -237,10 +237,10 @@ async def release_columns(sites: Sites, name: str, mask: str | Mask | None = Non
 
 
 async def pool_columns(
-    sites: Sites, name: str, mask: str | Mask | None = None, threshold: float | None = None
+    sites: Sites, name: str, mask: str | Mask | None = None, threshold: float | None = None, hold: bool = True
 ) -> PooledColumns:
     """With `threshold`, only the columns whose pooled mean is above it."""
-    released = await release_columns(sites, name, mask, hold=True)
+    released = await release_columns(sites, name, mask, hold)
     mean = released.mean
     squares = await sites.sum(column_squares, name, mean)
     varies = Moments(sites.rows, mean, np.empty((0, mean.size)), squares).varies

@@ -27,6 +27,12 @@ def upper_products(z: Array, rows: int) -> Array:
     return bounded((z.T @ z)[np.triu_indices(z.shape[1])], 2 * rows)
 
 
+def _times(vectors: Array, z: Array) -> Array:
+    """vectors @ z.T by strips of columns. For a few vectors, BLAS then multiplies in place and packs no copy."""
+    width = max(2**19 // (len(vectors) * len(z)), 512)
+    return np.asarray(sum(vectors[:, j : j + width] @ z[:, j : j + width].T for j in range(0, z.shape[1], width)))
+
+
 def symmetric(upper: Array, size: int) -> Array:
     matrix, places = np.empty((size, size)), np.triu_indices(size)
     matrix[places] = matrix.T[places] = upper
@@ -46,7 +52,7 @@ def column_products(cohort: Cohort, name: str, rows: int) -> Array:
 def scatter_product(cohort: Cohort, name: str, vectors: Array, mark: Array, rows: int) -> tuple[Array, Array]:
     require_judged(cohort, [name])
     z = standardised(cohort, name)
-    return bounded((vectors @ z.T) @ z, rows * np.sqrt(z.shape[1])), mark
+    return bounded(_times(vectors, z) @ z, rows * np.sqrt(z.shape[1])), mark
 
 
 def require_anonymous(cohort: Cohort, unit_scores: Array) -> None:
@@ -69,7 +75,7 @@ def scores(cohort: Cohort, name: str) -> Array:
 
 @site_step.each("A check that the people support this many components, and that none is a single person")
 def check_components(cohort: Cohort, name: str, unit_weights: Array) -> None:
-    keep_unit_scores(cohort, name, (unit_weights @ standardised(cohort, name).T).T)
+    keep_unit_scores(cohort, name, _times(unit_weights, standardised(cohort, name)).T)
 
 
 @site_step.each("A check that the people support this many components")

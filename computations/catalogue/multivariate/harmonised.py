@@ -19,8 +19,6 @@ _QUANTILES = np.linspace(0, 1, 101)
 
 def keep_at_site(cohort: Cohort, design: Array, effects: SiteEffects) -> None:
     """Images are streamed, and written in single precision."""
-    from computations.images import write_map
-
     name, output = cohort.parameters.features, cohort.parameters.output
     layout, (factor, offsets) = cohort.layout(name), effects.removal()
     result = _effects(layout, effects)
@@ -32,6 +30,8 @@ def keep_at_site(cohort: Cohort, design: Array, effects: SiteEffects) -> None:
         if output:
             cohort.workspace.add_values(output, cohort.subjects, values, layout.names)
     else:
+        from computations.images import write_map
+
         folder, files = cohort.workspace.results / "harmonised", {}
         folder.mkdir(exist_ok=True)
         for rows, block in cohort.blocks(name):

@@ -22,7 +22,7 @@ from computations.sites import Sites, Thresholds
 
 MOST_PAIRED = 4000
 """Pairs are counted among at most this many sides, which covers two tables whose whole matrix of products is sent."""
-WITHHELD = "withheld: its product with another column would single out too few people"
+WITHHELD = "withheld: its product with another column could single out too few people"
 
 
 @site_step.count("For each column, how many people have the value 0, and the value 1")
@@ -38,11 +38,11 @@ def _doubtful(usual: Integers, people: int, min_cell: int) -> tuple[Integers, Ma
 
     Two sides share at least those people who have neither one's value, so most data has no doubtful side.
     """
-    worst = usual.reshape(-1, 2).max(axis=1)
+    worst, sides = np.maximum(usual[::2], usual[1::2]), np.flatnonzero(usual)
     # A side is in doubt once the columns that stay may have this many people at one value.
-    threshold = np.where(usual > 0, np.maximum(np.repeat(worst, 2), people - min_cell - usual + 1), people + 1)
+    threshold = np.maximum(worst[sides // 2], people - min_cell - usual[sides] + 1)
     ceiling = np.sort(threshold)[MOST_PAIRED : MOST_PAIRED + 1].min(initial=worst.max() + 1) - 1
-    return np.flatnonzero(threshold <= ceiling), worst > ceiling
+    return sides[threshold <= ceiling], worst > ceiling
 
 
 def _doubtful_here(cohort: Cohort) -> tuple[Integers, Mask]:

@@ -17,8 +17,28 @@ MEMORY = 7
 LEAST_CURVATURE = 0.01
 LONGEST_STEP = 0.4
 SAMPLES_PER_COMPONENT = 500
+CACHED_BYTES = 2**17
 Penalty = Callable[[Array], tuple[float, Array]]
 """A further term of the loss: from the unmixing matrix W, its value and its gradient times Wᵀ."""
+
+
+def _terms(w: Array, x: Array) -> tuple[float, Array, Array]:
+    """For y = Wx and the score t = tanh(y/2), the means of −log density (plus a constant), t yᵀ and t′ (y²)ᵀ."""
+    half, width = (w / 2).astype(x.dtype), max(CACHED_BYTES // (len(x) * x.itemsize), 256)
+    loss, products, curvature = 0.0, np.zeros_like(w), np.zeros_like(w)
+    for start in range(0, x.shape[1], width):
+        u = half @ x[:, start : start + width]
+        t = np.tanh(u)
+        products += t @ u.T
+        np.abs(u, out=u)
+        np.abs(t, out=t)
+        # log cosh u = |u| − log(1 + |tanh u|). One logarithm serves as many factors as cannot overflow.
+        factors = t + 1
+        logs = sum(np.log(factors[row : row + 100].prod(axis=0)) for row in range(0, len(x), 100))
+        loss += (u.sum(axis=0) - logs).sum(dtype=float)
+        factors *= np.subtract(1, t, out=t)
+        curvature += factors @ np.square(u, out=u).T
+    return 2 * loss / x.shape[1], 2 * products / x.shape[1], 2 * curvature / x.shape[1]
 
 
 def unmix(x: Array, start: Array, tolerance: float, max_iterations: int, penalty: Penalty | None = None) -> Array:
@@ -26,29 +46,25 @@ def unmix(x: Array, start: Array, tolerance: float, max_iterations: int, penalty
 
     L-BFGS on steps W ← (I + E)W, preconditioned by the Hessian that independent rows would have.
     """
-    identity, samples = np.eye(len(x)), x.shape[1]
+    identity = np.eye(len(x))
 
     def evaluate(w: Array) -> tuple[float, Array, Array]:
-        y = w.astype(x.dtype) @ x
-        size = np.abs(y)
-        size += 2 * np.log1p(np.exp(-size))
+        loss, products, curvature = _terms(w, x)
         extra, slope = penalty(w) if penalty else (0.0, 0 * identity)
-        return float(size.sum(dtype=float) / samples - np.linalg.slogdet(w)[1] + extra), y, slope
+        return float(loss - np.linalg.slogdet(w)[1] + extra), products - identity + slope, curvature
 
     w, history = start, deque[tuple[Array, Array]](maxlen=MEMORY)
-    (loss, y, slope), step, previous = evaluate(w), None, identity
+    (loss, gradient, curvature), step, previous = evaluate(w), None, identity
     for _ in range(max_iterations):
-        score = np.tanh(y / 2)
-        gradient = score @ y.T / samples - identity + slope
         if np.abs(gradient).max() < tolerance:
             break
         if step is not None and np.vdot(step, gradient - previous) > 0:
             history.append((step, gradient - previous))
-        step, previous = -_solve(gradient, (1 - score**2) @ (y**2).T / (2 * samples), history), gradient
+        step, previous = -_solve(gradient, curvature, history), gradient
         step *= min(1, LONGEST_STEP / np.linalg.norm(step, axis=1).max())
         for _ in range(8):
-            if (trial := evaluate((identity + step) @ w))[0] < loss + 1e-14 * abs(loss):
-                w, (loss, y, slope) = (identity + step) @ w, trial
+            if (trial := evaluate((identity + step) @ w))[0] < loss + 1e-14 * (abs(loss) + len(x)):
+                w, (loss, gradient, curvature) = (identity + step) @ w, trial
                 break
             step = step / 2
         else:
