@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import urllib3
 
+from benchmarks.bench_portal import quiet_world
 from benchmarks.federated_peers import round_times
 from benchmarks.harness import COMMISSURE, NotRun, Timing, compare, note, time_process
 from computations.images import write_volume
@@ -40,14 +41,11 @@ SIZES = (Size(100, 20, 100, 0, 2, 4), Size(20_000, 100, 100_000, 20_000, 1, 2))
 
 def fill_centre(runs):
     """Runs in the portal's own Django. No webhook is left, since an aggregator would deliver to it."""
-    from django.conf import settings
-
     from consortia.models import Webhook
-    from tests import cast, crowd
+    from tests import crowd
 
-    settings.ALLOWED_HOSTS.append("testserver")
     if runs:
-        crowd.fill(cast.build(), sites=200, consortia=1000, runs=runs)
+        crowd.fill(quiet_world(), sites=200, consortia=1000, runs=runs)
         Webhook.objects.all().delete()
 
 

@@ -33,13 +33,13 @@ def address(route, world):
     return reverse(route.name, kwargs={part: parts[part] for part in route.pattern.converters})
 
 
-def readable(world):
+def readable(world, kinds=("text/html", "application/json")):
     """Each address that answers a GET with a page or JSON, and a browser that may read it."""
     browsers = [world.browser(name) for name in ("admin", "steward")]
     for route in routes():
         path = address(route, world)
         for browser in browsers:
             if (response := browser.get(path)).status_code == 200:
-                if response["Content-Type"].startswith(("text/html", "application/json")):
+                if response["Content-Type"].startswith(kinds):
                     yield route.name, path, browser
                 break
