@@ -1,10 +1,12 @@
 """Fills a fresh portal. These functions run in a cluster's Django process; see `Cluster.call`."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from allauth.account.models import EmailAddress
+from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 
 from consortia import tokens
@@ -13,10 +15,13 @@ from consortia.exchange.store import attachment_key, store
 from consortia.models import ApiToken, Consortium, Membership, Seat, Site, SiteMapping, Study
 from workers.protocol.keys import sha256
 
+_hashed = cache(make_password)
+"""A hash takes a quarter of a second, and the demo's accounts share their password."""
+
 
 def add_user(email: str, name: str, password: str | None = None) -> None:
     """An account that can sign in at once. Without a password it cannot sign in at all."""
-    user = User.objects.create_user(email, email, password, first_name=name)
+    user = User.objects.create(username=email, email=email, password=_hashed(password), first_name=name)
     EmailAddress.objects.create(user=user, email=email.lower(), verified=True, primary=True)
 
 

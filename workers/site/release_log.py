@@ -51,6 +51,11 @@ class ReleaseLog:
         rows = self._store.query(f"SELECT entry FROM log WHERE {condition} ORDER BY number DESC LIMIT 1", *values)
         return json.loads(rows[0][0]) if rows else None
 
+    def last_entries(self, count: int | None, run: str = "") -> list[Entry]:
+        """In their order, of the runs whose names start with `run`."""
+        query = "SELECT entry FROM log WHERE substr(run, 1, ?) = ? ORDER BY number DESC LIMIT ?"
+        return [json.loads(text) for (text,) in reversed(self._store.query(query, len(run), run, count or -1))]
+
     def lines(self) -> Iterator[str]:
         """Each entry as a line of JSON, which is also the format of an export."""
         after = -1

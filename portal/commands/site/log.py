@@ -1,8 +1,6 @@
 """Show, verify or export the release log: every request, refusal and release."""
 
 import argparse
-import json
-from collections import deque
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -45,8 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
                     file.writelines(f"{line}\n" for line in log.lines())
             count, last = verify(log.lines(), arguments.known)
             if arguments.verify is None and not arguments.export and count:
-                entries = (entry for entry in map(json.loads, log.lines()) if entry["run"].startswith(arguments.only))
-                rows = list(map(_row, deque(entries, arguments.last or None)))
+                rows = list(map(_row, log.last_entries(arguments.last, arguments.only)))
                 print_table(["Entry", "Time (UTC)", "Run", "Event", "Details"], rows)
                 print()
     print(f"The chain of {count:,} entries is unbroken. Its last hash is {last}")
