@@ -90,6 +90,11 @@ class Parameters(Model):
         """Whether these settings weight people in some round, so that products of two design columns are cells."""
         return False
 
+    @property
+    def may_leave_out(self) -> bool:
+        """Whether a site step, before any sum, may find rows that cannot be used, and remember the rest as `usable`."""
+        return False
+
     def risks(self) -> list[str]:
         """What these settings expose beyond the site's usual rules, for the steward to accept."""
         return []

@@ -100,9 +100,10 @@ class Participation:
         cohort.require_unchanged()
         if not step.parameters.is_private:  # The pace of progress would hint at the size of the cohort.
             cohort.on_progress = progress
-        if site_step is opening.census and differencing.is_judged(step):
+        if self._is_time_to_compare(step, site_step) and differencing.is_judged(step):
             history = differencing.History(self._store, self._run.ledger.dataset, self.plan)
             history.admit(step, self._run.study.steps, cohort, self._home.policy.min_cell, self._run.risks)
+            self._memory.set("compared", True)
         value = self._gate.release(site_step, site_step(cohort, *content["args"], **content["kwargs"]), cohort)
         form, payload = self._protect(step, site_step, value, request.round, frame.digest)
         reply = Reply(
@@ -120,6 +121,12 @@ class Participation:
             self._memory.flush()
             self._account(step, site_step, reply, len(payload))
         return sent
+
+    def _is_time_to_compare(self, step: Step, site_step: SiteStep[..., Any]) -> bool:
+        """Where rows may yet be left out, the cohort is compared with earlier ones just before its first sum."""
+        if step.parameters.may_leave_out:
+            return site_step.verb == "sum" and not self._memory.get("compared")
+        return site_step is opening.census
 
     def _account(self, step: Step, site_step: SiteStep[..., Any], reply: Reply, size: int) -> None:
         if noised := self._gate.spends(site_step):

@@ -6,6 +6,7 @@ sum or difference of past cohorts is made of whole groups.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -37,28 +38,31 @@ class Groups:
 
     def refine(self, cohort: SiteCohort, min_cell: int) -> bool:
         """Take in a release, and say whether it makes a new group of too few people."""
-        rows = self._rows(cohort)
+        usable = cohort.recall("usable")
+        used = slice(None) if usable is None else usable
+        ids = [one if usable is None else list(compress(one, usable)) for one in (cohort.subjects, cohort.person_ids)]
+        rows = self._rows(*ids)
         side = np.zeros(len(self.subjects), np.int64)
         side[rows] = 1
         if (held := held_out_rows(cohort)) is not None:
-            side[rows] += held
+            side[rows] += held[used]
         before = np.pad(self.group, (0, len(side) - len(self.group)), constant_values=-1)
         labels, self.group = np.unique(3 * before + side, return_inverse=True)
         parents, parts = np.unique(labels // 3, return_counts=True)
         new = np.repeat((parts > 1) | (parents < 0), parts)
         return any(self._too_few(index, min_cell) for index in np.flatnonzero(new).tolist())
 
-    def _rows(self, cohort: SiteCohort) -> Sequence[int] | slice:
+    def _rows(self, subjects: Sequence[str], persons: Sequence[str]) -> Sequence[int] | slice:
         if not self.subjects:
-            self.subjects, self.persons = list(cohort.subjects), list(cohort.person_ids)
-        if self.subjects == cohort.subjects:
+            self.subjects, self.persons = list(subjects), list(persons)
+        if self.subjects == subjects:
             return slice(None)
         row = {subject: index for index, subject in enumerate(self.subjects)}
-        for subject, person in zip(cohort.subjects, cohort.person_ids, strict=True):
+        for subject, person in zip(subjects, persons, strict=True):
             if row.setdefault(subject, len(row)) == len(self.subjects):
                 self.subjects.append(subject)
                 self.persons.append(person)
-        return [row[subject] for subject in cohort.subjects]
+        return [row[subject] for subject in subjects]
 
     def _too_few(self, index: int, min_cell: int) -> bool:
         people: set[str] = set()

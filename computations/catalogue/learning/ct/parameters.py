@@ -86,6 +86,10 @@ class CtClassifier(Classifier):
     def scores_sites(self) -> bool:
         return super().scores_sites or bool(self.adapt_to)
 
+    @property
+    def may_leave_out(self) -> bool:
+        return True
+
     def check(self, variables: Mapping[str, Variable]) -> None:
         super().check(variables)
         if self.is_baseline and not self.trains_locally:

@@ -13,6 +13,7 @@ from computations.catalogue.learning.ct.pretrained import MODELS
 from computations.errors import BadInput
 from computations.result_files import read_summary
 from computations.saved_model import read_model
+from tests.centre import Centre, refused
 from tests.examples.ct_classifier import (
     LEVELS,
     TINY,
@@ -78,6 +79,23 @@ def test_junk_is_reported_and_each_scan_explained_at_its_site(run, commissure, r
     assert [(r["subject"], r["anchor"]) for r in again] == [(r["subject"], r["anchor"]) for r in rows[2::3]]
     assert [float(r["p[covid]"]) for r in again[1:]] == pytest.approx([float(r["p[covid]"]) for r in rows[5::3]])
     assert (outcome.root / "new" / again[1]["overlay"]).is_file()
+
+
+def test_a_run_after_one_scan_was_mended_or_spoilt_needs_a_fresh_approval(tmp_path):
+    """The two runs have the same cohort, but their sums differ by that one scan."""
+    study = example(people=45, epochs=1, anchors=0)
+    step = {name: value for name, value in study.steps[0].items() if name != "holdout"}
+    mended, spoilt = Centre(tmp_path / "mended", study), Centre(tmp_path / "spoilt", study)
+    first, second = (min(tmp_path.glob(f"{name}/**/A/sub-*/0.png")) for name in ("mended", "spoilt"))
+    picture = first.read_bytes()
+    first.write_bytes(b"")
+    mended.run(step)
+    first.write_bytes(picture)
+    assert "Differencing" in mended.propose(mended.plan(step), "A").sheet.risks[0]
+    spoilt.run(step)
+    second.write_bytes(b"")
+    with refused("differencing", "fresh approval"):
+        spoilt.run(step)
 
 
 def test_adaptation_restores_a_shifted_site_without_its_labels(run, commissure):
