@@ -125,7 +125,8 @@ class Labels:
 
 @dataclass(frozen=True)
 class Variants:
-    names: Sequence[str]
+    names: bytes
+    """In UTF-8, one a line."""
     chromosomes: Labels
     positions: Integers
     counted: Labels

@@ -81,7 +81,7 @@ def _partnerless(report: Inspection, holdings: Holdings, source: str, has: Any, 
 def _genotypes(report: Inspection, holdings: Holdings, source: str) -> None:
     genotyped = holdings.genotyped(holdings.source(source))
     files, present = genotyped.file_set, genotyped.present(Layout())
-    report.found.append(f"{source}: {len(files.variants.names)} variants for {present.sum()} subjects")
+    report.found.append(f"{source}: {len(files.variants.positions)} variants for {present.sum()} subjects")
     _partnerless(report, holdings, source, present, files.ids)
 
 

@@ -47,11 +47,11 @@ def sorted_alleles(variants: Variants) -> tuple[list[str], Integers, Mask]:
 @site_step.layout("The name, place and two alleles of every variant in the site's files")
 def variant_list(cohort: Cohort) -> dict[str, Any]:
     variants = step_genotypes(cohort).variants
-    if len(variants.names) > MAX_VARIANTS:
+    if len(variants.positions) > MAX_VARIANTS:
         raise BadInput(f"a step takes at most {MAX_VARIANTS:,} variants; split them by chromosome", shareable=True)
     spellings, pairs, _ = cohort.cached("alleles", lambda: sorted_alleles(variants))
     return {
-        "names": "\n".join(variants.names).encode(),
+        "names": variants.names,
         "chromosome_names": list(variants.chromosomes.texts),
         "chromosomes": variants.chromosomes.codes,
         "positions": variants.positions,

@@ -1,4 +1,4 @@
-"""Arithmetic on a site's calls, which stay packed four to a byte until a tile fits the processor's cache.
+"""Arithmetic on a site's calls, which stay packed four to a byte until a small tile of them is needed.
 
 In a byte, low bits first: 00 is two copies of the file's first allele, 01 missing, 10 one copy, 11 none.
 """
@@ -15,8 +15,9 @@ from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Genotypes
 
 READ_CALLS = 2**23
-COUNT_CALLS = 2**20
-TILE_BYTES = 2**19
+COUNT_CALLS = 2**22
+TILE_BYTES = 2**21
+"""Smaller tiles would suit the cache, but sites that share a process then mostly wait for its lock."""
 _LOW_BITS = 0b01010101
 _COPIES = np.array([2.0, 0, 1, 0])[(np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3]
 """For each byte, copies of the first allele."""

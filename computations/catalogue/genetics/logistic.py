@@ -32,7 +32,7 @@ MAX_ITERATIONS = 20
 LARGEST_STEP = 2.0
 SEPARATED = 12.0
 """Log odds that no finite optimum reaches. Beyond them, the sums would rest on ever fewer people."""
-NEAR, SETTLED = 3e-4, 2e-7
+NEAR, SETTLED = 7e-4, 2e-7
 """Steps are taken in single precision until one is shorter than the first, and then in double precision."""
 ROUGH_ITERATIONS = 6
 ROUGH_INFLATION = 1e3
@@ -113,17 +113,19 @@ def _terms(cohort: Cohort, variants: Integers, beta: Array, precision: DTypeLike
     i, j = np.triu_indices(z.shape[1])
     pairs, size = np.asfortranarray(z[:, i] * z[:, j]), z.shape[1] + 1
     terms, buffers = np.empty((len(variants), 2 * size + len(i)), precision), None
+    # In the first step all variants have the same model, so one row of residuals and weights serves them all.
+    models = None if beta[:, 0].any() or (beta != beta[0]).any() else 1
     for part, g in calls.dosages(variants, mean, precision):
         buffers = np.empty((2, *g.shape), precision) if buffers is None else buffers
-        t, work = buffers[:, : len(g)]
-        np.matmul(half[part, 1:], predictors, out=t)
-        t += np.multiply(g, half[part, :1], out=work)
+        (t, work), weighted = buffers[:, : len(g)][:, :models], buffers[1, : len(g)]
+        np.matmul(half[part, 1:][:models], predictors, out=t)
+        t += np.multiply(g[:models], half[part, :1][:models], out=work)
         residual = np.subtract(sign, np.tanh(t, out=t), out=work)
         terms[part, 0], terms[part, 1:size] = np.vecdot(residual, g), residual @ z
         weight = np.subtract(1, np.square(t, out=t), out=t)
         terms[part, 2 * size :] = weight @ pairs
-        weight *= g
-        terms[part, size], terms[part, size + 1 : 2 * size] = np.vecdot(weight, g), weight @ z
+        np.multiply(weight, g, out=weighted)
+        terms[part, size], terms[part, size + 1 : 2 * size] = np.vecdot(weighted, g), weighted @ z
     return np.asarray(terms / np.where(np.arange(terms.shape[1]) < size, 2, 4))
 
 

@@ -70,7 +70,7 @@ def keep_clusters(cohort: Cohort, centres: Array) -> None:
 )
 async def kmeans(sites: Sites, parameters: KMeans) -> Result:
     """Groups similar subjects across sites. Who belongs to which cluster stays at the sites."""
-    pooled = await columns.pool_columns(sites, parameters.features, parameters.mask)
+    pooled = await columns.pool_columns(sites, parameters.features, parameters.mask, hold=False)
     origin, unit = parameters.scaling(pooled.mean, pooled.sd)
     correlation = parameters.distance == "correlation"
     if correlation and len(unit) < 3:

@@ -52,10 +52,10 @@ def _labels(column: pa.DictionaryArray) -> Labels:
     return Labels(column.dictionary.to_pylist(), np.frombuffer(column.indices.buffers()[1], np.int32, len(column)))
 
 
-def _texts(column: pa.LargeStringArray) -> list[str]:
+def _lines(column: pa.LargeStringArray) -> bytes:
     offsets = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1)
     lines = np.insert(np.frombuffer(column.buffers()[2], np.uint8, offsets[-1]), offsets[1:-1], ord("\n"))
-    return lines.tobytes().decode().split("\n")
+    return lines.tobytes()
 
 
 def read_variants(paths: Sequence[Path], counts: Sequence[int]) -> Variants:
@@ -68,4 +68,4 @@ def read_variants(paths: Sequence[Path], counts: Sequence[int]) -> Variants:
     whole = pa.concat_tables(tables).unify_dictionaries()
     chromosome, name, _, position, counted, other = (column.combine_chunks() for column in whole.columns)
     positions = np.frombuffer(position.buffers()[1], np.int64, len(position))
-    return Variants(_texts(name), _labels(chromosome), positions, _labels(counted), _labels(other))
+    return Variants(_lines(name), _labels(chromosome), positions, _labels(counted), _labels(other))

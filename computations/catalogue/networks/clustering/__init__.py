@@ -50,7 +50,7 @@ class Clustering:
         own = len(self.best.centres)
         sizes = [size for size in range(2, largest + 1) if size != own]
         begun = [self.survey.starts(size, TRIES_PER_RESTART, sites.rng("elbow", size))[0] for size in sizes]
-        runs = await lloyd.lloyd(sites, self.name, begun, self.correlation, ELBOW_ITERATIONS) if sizes else []
+        runs = await lloyd.lloyd(sites, self.name, begun, self.correlation, ELBOW_ITERATIONS, spare=1) if sizes else []
         centres = [run.centres for run in runs]
         blurred = await sites.sum(totals.blurred_inertia, self.name, centres, self.correlation) if sizes else []
         numbers, order = np.unique([1, own, *sizes], return_index=True)

@@ -21,7 +21,6 @@ SMALL_CLUSTER = "the next step would have left a cluster with too few people"
 OUT_OF_ITERATIONS = "the limit on iterations was reached"
 ROUNDS_PER_ITERATION = 3
 SPARE = 0.5
-"""The exposure up to which further runs join the first."""
 
 
 @dataclass
@@ -51,7 +50,7 @@ def promise(run: Run) -> np.float32:
     return np.float32(-run.explained)
 
 
-async def _choose(sites: Sites, going: list[Run], room: float) -> tuple[int, Mask] | None:
+async def _choose(sites: Sites, going: list[Run], room: float, spare: float) -> tuple[int, Mask] | None:
     """The trial whose totals may leave, and its runs. Those that may not go on are marked."""
     able = np.array([not run.stopped for run in going])
     if not able.any():
@@ -65,7 +64,9 @@ async def _choose(sites: Sites, going: list[Run], room: float) -> tuple[int, Mas
         going[index].stopped = FEW_MOVERS
     if not safe.any():
         return None
-    trial = int(max([safe.argmax(), *(len(alone) + np.flatnonzero(exposures[len(alone) :] <= SPARE))]))
+    first = int(safe.argmax())
+    fitting = np.flatnonzero(exposures[len(alone) :] <= max(spare, exposures[first]))
+    trial = len(alone) + int(fitting[-1]) if len(fitting) else first
     return trial, trials[trial]
 
 
@@ -76,12 +77,14 @@ async def lloyd(
     correlation: bool,
     max_iterations: int,
     room: float = 1,
+    spare: float = SPARE,
     momentum: float = 0,
 ) -> list[Run]:
     """One run from each start, the most promising first. A run with no iteration is its start.
 
-    `room` is the exposure that may be reached once any run has taken a step. With `momentum`, points go to
-    centres that carry on by that much of their last move, so that a slow drift takes fewer releases.
+    `room` is the exposure that may be reached once any run has taken a step, and `spare` that up to which further
+    runs join the best while it goes on. With `momentum`, points go to centres that carry on by that much of their
+    last move, so that a slow drift takes fewer releases.
     """
 
     async def advance(state: State) -> bool:
@@ -99,7 +102,9 @@ async def lloyd(
                 run.stopped = CONVERGED
             elif counts["people"][owner == index].min() < sites.thresholds.min_cell:
                 run.stopped = SMALL_CLUSTER
-        if choice := await _choose(sites, going, room if any(run.iterations for run in runs) else 1):
+        begun = [run for run in runs if run.iterations]
+        sharing = room if begun and min(begun, key=promise).stopped else spare
+        if choice := await _choose(sites, going, room if begun else 1, sharing):
             trial, chosen = choice
             means = await sites.sum(cluster_sums, trial) / points[chosen[owner], None]
             for index in np.flatnonzero(chosen):

@@ -40,6 +40,13 @@ class Span:
         return cls(np.zeros(points, int), np.zeros((0, 1), bool), np.zeros((0, 0)), np.zeros((0, 1)))
 
 
+def indicators(labels: Integers, sizes: Integers) -> Mask:
+    """Clusters × points, from runs × points and each run's number of clusters."""
+    return np.vstack(
+        [run == np.arange(size, dtype=run.dtype)[:, None] for run, size in zip(labels, sizes, strict=True)]
+    )
+
+
 class Proposal:
     """New clusters beside the released ones. `labels` is runs × points, and `sizes` has each run's clusters."""
 
@@ -51,7 +58,7 @@ class Proposal:
         example = np.empty(atom.max() + 1, int)
         example[atom] = np.arange(len(atom))
         self.span, self.atom, self.parent = span, atom, span.atom[example]
-        self.members = np.vstack([run == np.c_[:size] for run, size in zip(labels[:, example], sizes, strict=True)])
+        self.members = indicators(labels[:, example], sizes)
 
     @cached_property
     def _all_members(self) -> Mask:

@@ -23,7 +23,7 @@ MARKER_SPREADS = (1, 0.4, 0.2)
 """Each round draws its markers about the crowded ones of the round before, in pooled standard deviations."""
 MARKER_SETS = 12
 """Each set is counted apart and is coarse, with about ten people to a marker."""
-TILE_VALUES = 2**16
+TILE_VALUES = 2**17
 
 
 @site_step.sum("The number, the sum and the sum of squares of all points that are clustered")
@@ -116,10 +116,11 @@ class Survey:
         return np.asarray(self.markers[chosen])
 
     def _lloyd(self, centres: Array) -> tuple[Array, float]:
-        markers, numbers = _with_ones(self.markers), np.arange(len(centres))[:, None]
-        weighted = markers * self.weights[:, None]
+        markers = np.ascontiguousarray(_with_ones(self.markers).T)
+        weighted = (markers * self.weights).T
         for _ in range(30):
-            sums = ((markers @ _scoring(centres)).argmin(axis=1) == numbers) @ weighted
+            scores = _scoring(centres).T @ markers
+            sums = (scores == scores.min(axis=0)).astype(float) @ weighted
             mass = sums[:, -1:]
             previous, centres = centres, np.where(mass > 0, sums[:, :-1] / np.maximum(mass, 1e-9), centres)
             if np.array_equal(previous, centres):

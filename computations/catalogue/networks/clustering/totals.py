@@ -6,7 +6,7 @@ import numpy as np
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.networks.clustering.points import people_in, points_of, scored_blocks
-from computations.catalogue.networks.clustering.span import OUTSIDE, Proposal, Span, exposure, on_ladder
+from computations.catalogue.networks.clustering.span import OUTSIDE, Proposal, Span, exposure, indicators, on_ladder
 from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -47,7 +47,7 @@ def cluster_counts(
     parts, sums = [], np.zeros((1 + correlation, sizes.sum(), runs[0].shape[1]))
     for block, x, scores in scored_blocks(points, runs, correlation):
         parts.append(np.array([run.argmin(axis=1) for run in scores], np.int16))
-        indicator = np.vstack([run == np.c_[:size] for run, size in zip(parts[-1], sizes, strict=True)]).astype(x.dtype)
+        indicator = indicators(parts[-1], sizes).astype(x.dtype)
         for total, values in zip(sums, (x, block), strict=False):
             total += indicator @ values
     own, labels = np.hstack(parts), np.full((len(runs), len(points.whole_person)), OUTSIDE, np.int16)

@@ -1,6 +1,7 @@
 """A site's windows: which regions enter, and the windows and exemplars that k-means sees."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from computations.contract import site_step
 from computations.errors import BadInput
 
 SHORTEST_WINDOW = 5
+PASS_BYTES = 2**21
+"""k-means reads the windows of several subjects at a time, up to this size."""
 
 
 def _width(cohort: Cohort, row: int, series: Series) -> int:
@@ -87,6 +90,9 @@ def _slide(cohort: Cohort) -> SiteWindows:
         intervals.append(parameters.stride * (1.0 if untimed else series.repetition_time))
         cohort.progress((row + 1) / len(cohort))
     person, positions = np.repeat(cohort.person, np.diff(ends)), np.concatenate(ids)
-    whole = Points(windows.__iter__, person)
-    points = {"windows": whole, "exemplars": Points(peaks.__iter__, person[positions], (whole, positions))}
+    whole = Points(partial(windows.joined, PASS_BYTES), person)
+    points = {
+        "windows": whole,
+        "exemplars": Points(partial(peaks.joined, PASS_BYTES), person[positions], (whole, positions)),
+    }
     return SiteWindows(points, np.array(ends[1:]), intervals)

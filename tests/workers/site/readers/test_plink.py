@@ -24,7 +24,7 @@ def test_calls_join_on_the_individual_id(tmp_path):
     assert one.present(Layout()).tolist() == [False, True, True, True]
     calls = one.genotypes(np.array([1, 2, 3]))
     np.testing.assert_array_equal(calls.dosages(np.array([2, 0, 1])), DOSAGES[[2, 0, 1]][:, [0, 2, 5]])
-    assert (calls.variants.names, spelt(calls.variants.counted)) == (["snp1", "snp2", "snp3"], ["G", "1", "A"])
+    assert (calls.variants.names, spelt(calls.variants.counted)) == (b"snp1\nsnp2\nsnp3", ["G", "1", "A"])
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_calls_join_on_the_individual_id(tmp_path):
 def test_any_spacing_gives_the_same_variants(tmp_path, listed):
     write(tmp_path, FILES | {"chr1.bim": listed.encode()})
     variants = supplied(tmp_path, "genotypes", {"files": "chr1"}).genotypes([1]).variants
-    assert (variants.names, variants.positions.tolist()) == (["NA", 'snp"2', "é"], [1, 2, 3])
+    assert (variants.names.decode(), variants.positions.tolist()) == ('NA\nsnp"2\né', [1, 2, 3])
     assert (spelt(variants.chromosomes), spelt(variants.other)) == (["1", "1", "X"], ["A", "2", "CTT"])
 
 
