@@ -152,7 +152,7 @@ class Columns:
         used = np.bincount(rows[rows >= 0], minlength=len(values)) > 0
         where = bool(used.all()) or used[:, None]
         extremes = [pick.reduce(values, axis=0, where=where, initial=np.nan) for pick in (np.fmin, np.fmax)]
-        for position in np.flatnonzero(np.isin(extremes, suspects).any(axis=0)).tolist():
+        for position in np.flatnonzero(np.equal.outer(suspects, extremes).any(axis=(0, 1))).tolist():
             own = np.where(rows < 0, np.nan, values[rows, position])
             for code in sorted(set(likely_codes(own, suspects)) - set(self.measured)):
                 place = one.table.place(one.rows[own == code].min(), columns[position])

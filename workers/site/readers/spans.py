@@ -157,4 +157,5 @@ def _parsed(strings: pa.Array) -> Array | None:
 def _are_empty(codes: np.ndarray, starts: Integers, ends: Integers) -> Mask:
     lengths, longest = ends - starts, max(map(len, EMPTY))
     words = sum((codes.take(starts + i, mode="clip").astype(int) * (i < lengths)) << 8 * i for i in range(longest))
-    return (lengths <= longest) & np.isin(words, [int.from_bytes(word.encode(), "little") for word in EMPTY])
+    known = np.equal.outer([int.from_bytes(word.encode(), "little") for word in EMPTY], words)
+    return np.asarray((lengths <= longest) & known.any(axis=0))
