@@ -20,6 +20,7 @@ from computations.layout import Grid
 from computations.voxels import MAX_BYTES, read_header, read_volume
 
 MAX_VERTICES = 2**21
+_CIFTI_EXTENSION = 32
 _STRUCTURES = {"left": "CortexLeft", "right": "CortexRight"}
 _SIDES = {
     "left": re.compile(r"(^|[._-])(lh|left|hemi-l|l)([._-]|$)"),
@@ -116,13 +117,27 @@ def _read_cifti(path: Path) -> dict[str, NDArray[Any]]:
     require_within(size, MAX_BYTES, path, "bytes")
     if size > path.stat().st_size:
         raise ValueError("it is cut short")
-    image = nib.Cifti2Image.from_filename(path, mmap=False)
-    values, parts = np.asarray(image.dataobj), {}
-    for structure, columns, model in image.header.get_axis(1).iter_structures():
-        if structure.endswith(("CORTEX_LEFT", "CORTEX_RIGHT")) and structure in model.nvertices:
-            require_within(model.nvertices[structure], MAX_VERTICES, path, "vertices")
-            whole = np.zeros((model.nvertices[structure], len(values)), values.dtype)
-            whole[model.vertex] = values[:, columns].T
+    image = nib.Nifti2Image.from_filename(path, mmap=False)
+    values, parts = np.asarray(image.dataobj).reshape(image.shape[4:], order="F"), {}
+    # nibabel's own model of the XML takes thirty times as long as the rest.
+    maps = (
+        found
+        for extension in image.header.extensions
+        if extension.get_code() == _CIFTI_EXTENSION
+        for found in ElementTree.fromstring(extension.content.rstrip(b"\0")).iter("MatrixIndicesMap")
+    )
+    models = [
+        model for one in maps if "1" in one.attrib["AppliesToMatrixDimension"] for model in one.iter("BrainModel")
+    ]
+    if models and (values.ndim != 2 or sum(int(model.attrib["IndexCount"]) for model in models) != values.shape[1]):
+        raise ValueError("its header does not fit its values")
+    for model in models:
+        structure = model.attrib["BrainStructure"]
+        if structure.endswith(("CORTEX_LEFT", "CORTEX_RIGHT")) and model.attrib["ModelType"].endswith("SURFACE"):
+            require_within(count := int(model.attrib["SurfaceNumberOfVertices"]), MAX_VERTICES, path, "vertices")
+            vertices = np.loadtxt([model.findtext("VertexIndices", "").replace("\n", " ")], np.uint32, ndmin=1)
+            whole, start = np.zeros((count, len(values)), values.dtype), int(model.attrib["IndexOffset"])
+            whole[vertices] = values[:, start : start + int(model.attrib["IndexCount"])].T
             parts[structure.rpartition("_")[2].lower()] = whole
     if not parts:
         raise ValueError("it holds no cortical surface")
