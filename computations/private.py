@@ -50,12 +50,13 @@ def epsilon_of(rho: float, delta: float) -> float:
 @lru_cache(maxsize=256)
 def concentration(epsilon: float, delta: float) -> float:
     """The largest ρ, to a part in 10,000, that the accountant finds within (ε, δ)."""
-    low = (math.sqrt(epsilon - math.log(delta)) - math.sqrt(-math.log(delta))) ** 2 / 2
-    high = 2 * epsilon
-    while high > 1.0001 * low:
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if epsilon_of(middle, delta) <= epsilon else (low, middle)
-    return low
+    # Its bound (Canonne, Kamath and Steinke 2020) is solved for ρ at each order, since a search by it is slow.
+    order = 1 + np.geomspace(1e-4, 1e7, 20_000)
+    slack = np.log1p(-1 / order) - np.log(delta * order) / (order - 1)
+    rho, cut = float(np.max((epsilon - slack) / order)), 1e-6
+    while epsilon_of(rho := rho / (1 + cut), delta) > epsilon:
+        cut *= 2
+    return rho
 
 
 def pure_share_left(parameters: Any, spent: float) -> float:
@@ -99,7 +100,9 @@ def middle_and_reach(variable: Variable) -> tuple[float, float]:
 
 def to_unit(values: Array, variable: Variable) -> Array:
     middle, reach = middle_and_reach(variable)
-    return np.asarray(np.clip((values - middle) / reach, -1, 1))
+    unit = np.subtract(values, middle, dtype=float)
+    unit /= reach
+    return np.asarray(np.clip(unit, -1, 1, out=unit))
 
 
 def within_bounds(cohort: Cohort, name: str) -> Array:

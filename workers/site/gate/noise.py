@@ -71,14 +71,19 @@ def discrete_gaussian(steps: Integers, scale: float) -> Integers:
     return np.array(gaussian_measurement(scale)(steps.ravel().copy()), np.int64).reshape(steps.shape)
 
 
+def _people(cohort: Cohort, among: Among) -> tuple[int, Integers]:
+    """The number of rows, and the first of each person."""
+    person, held = cohort.person, held_out_rows(cohort)
+    if among != "everyone" and held is not None:
+        person = person[held == (among == "held out")]
+    return len(person), np.flatnonzero(np.diff(person, prepend=-1))
+
+
 def _clipped_sum(leaf: Noised, cohort: Cohort) -> Array:
     """In units of the clipping length. A person with a NaN is left out, since an error would tell of them."""
-    person, held = cohort.person, held_out_rows(cohort)
-    if leaf.among != "everyone" and held is not None:
-        person = person[held == (leaf.among == "held out")]
+    count, starts = cohort.cached(f"noise.people.{leaf.among}", lambda: _people(cohort, leaf.among))
     shape = np.shape(leaf.values)[1:]
-    rows = np.asarray(leaf.values, float).reshape(len(person), math.prod(shape))
-    starts = np.flatnonzero(np.diff(person, prepend=-1))
+    rows = np.asarray(leaf.values, float).reshape(count, math.prod(shape))
     with np.errstate(over="ignore", invalid="ignore"):
         if len(starts) < len(rows):
             rows = np.add.reduceat(rows, starts)

@@ -21,7 +21,10 @@ BUDGET = SimpleNamespace(epsilon=1.0, delta=1e-6, holdout=0.25)
 
 def cohort(person, sites=3, held=None, parameters=BUDGET):
     return SimpleNamespace(
-        person=np.array(person, int), roster="ABCDEFG"[:sites], parameters=parameters, cached=lambda key, compute: held
+        person=np.array(person, int),
+        roster="ABCDEFG"[:sites],
+        parameters=parameters,
+        cached=lambda key, compute: held if key == "opening.held_out" else compute(),
     )
 
 
