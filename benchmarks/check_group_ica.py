@@ -18,7 +18,7 @@ def main(folder):
     note("Group ICA, peak memory of three sites and the centre", f"{few:.0f} MB for 30 runs, {many:.0f} MB for 240")
 
     head, noisy = Head((40, 48, 40), networks=8), folder / "noisy"
-    simulate(fmri_study(noisy, rng, head, 30, 60, 12, noise=4))
+    simulate(fmri_study(noisy, np.random.default_rng(0), head, 20, 60, 12, noise=4))
     time_process(script("group_ica_canica", 12)(), cwd=noisy)
     ours, theirs = (recovery(place / "components.nii.gz", head) for place in (noisy / "out/step/maps", noisy))
     note("Noisy group ICA, median r with the planted maps", f"{ours:.3f}, against {theirs:.3f} for CanICA")

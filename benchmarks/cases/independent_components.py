@@ -37,9 +37,9 @@ def fmri_study(folder, rng, head, runs, volumes, components, noise=1.5):
     series = list(rng.standard_normal((runs, volumes, head.networks)))
     step = {"name": "step", "computation": "group-ica", "images": "rest", "components": components}
     steps, values = [step | {"mask": "mask.nii.gz"}], {"rest": FloatRuns(head, series, noise)}
-    return Example({"rest": {"type": "image"}}, steps, values, affine=head.affine, attachments=mask_of(head)).write(
-        folder
-    )
+    example = Example({"rest": {"type": "image"}}, steps, values, affine=head.affine, attachments=mask_of(head))
+    example.policy = {} if runs >= 30 else {"min_cohort": 5}
+    return example.write(folder)
 
 
 def group_ica(folder, rng, large):

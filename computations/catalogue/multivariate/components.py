@@ -10,6 +10,7 @@ import numpy as np
 from computations.arrays import Array
 from computations.catalogue.multivariate import columns, eigenvectors, rare_pairs
 from computations.catalogue.multivariate.columns import PooledColumns, standardised
+from computations.catalogue.multivariate.eigenvectors import inner
 from computations.catalogue.multivariate.rare_pairs import require_judged
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -25,12 +26,6 @@ NARROW = 1000
 def upper_products(z: Array, rows: int) -> Array:
     """The upper triangle of ZᵀZ, for columns whose pooled mean square is at most 1."""
     return bounded((z.T @ z)[np.triu_indices(z.shape[1])], 2 * rows)
-
-
-def _times(vectors: Array, z: Array) -> Array:
-    """vectors @ z.T by strips of columns. For a few vectors, BLAS then multiplies in place and packs no copy."""
-    width = max(2**19 // (len(vectors) * len(z)), 512)
-    return np.asarray(sum(vectors[:, j : j + width] @ z[:, j : j + width].T for j in range(0, z.shape[1], width)))
 
 
 def symmetric(upper: Array, size: int) -> Array:
@@ -52,7 +47,7 @@ def column_products(cohort: Cohort, name: str, rows: int) -> Array:
 def scatter_product(cohort: Cohort, name: str, vectors: Array, mark: Array, rows: int) -> tuple[Array, Array]:
     require_judged(cohort, [name])
     z = standardised(cohort, name)
-    return bounded(_times(vectors, z) @ z, rows * np.sqrt(z.shape[1])), mark
+    return bounded(inner(vectors, z) @ z, rows * np.sqrt(z.shape[1])), mark
 
 
 def require_anonymous(cohort: Cohort, unit_scores: Array) -> None:
@@ -75,7 +70,7 @@ def scores(cohort: Cohort, name: str) -> Array:
 
 @site_step.each("A check that the people support this many components, and that none is a single person")
 def check_components(cohort: Cohort, name: str, unit_weights: Array) -> None:
-    keep_unit_scores(cohort, name, _times(unit_weights, standardised(cohort, name)).T)
+    keep_unit_scores(cohort, name, inner(unit_weights, standardised(cohort, name)).T)
 
 
 @site_step.each("A check that the people support this many components")
@@ -133,7 +128,7 @@ async def principal_components(
         length = np.sqrt(np.vecdot(scaled, scaled))[:, None]
         scaled /= length
         product, marks = await sites.sum(scatter_product, pooled.name, scaled, mark, sites.rows)
-        product *= scale
+        product = product * scale
         product *= length / (sites.rows - 1)
         return product, marks
 

@@ -22,6 +22,12 @@ Product = Callable[[Array, Array], Awaitable[tuple[Array, Array]]]
 which every site sends back as it came."""
 
 
+def inner(few: Array, rows: Array) -> Array:
+    """few @ rows.T, by strips of columns so small that BLAS multiplies them in place and packs no copy."""
+    width = max(2**19 // max(len(few) * len(rows), 1), 512)
+    return np.asarray(sum(few[:, j : j + width] @ rows[:, j : j + width].T for j in range(0, rows.shape[1], width)))
+
+
 def signs(vectors: Array) -> Array:
     """A column with the sign of each row's largest entry. The first of nearly equal entries decides, not rounding."""
     size = np.abs(vectors)
@@ -71,12 +77,12 @@ async def leading_eigenvectors(
             if state["rounds"] == max_rounds:
                 raise Problem("the search for components took another course when it was replayed", code="replay")
             return False
-        projected[known:, known:] = image @ room[known:used].T
+        projected[known:, known:] = inner(image, room[known:used])
         values, rotation = dense_eigenvectors(projected, used)  # Reads the lower triangle only.
         linked = int(projected[known:].any(axis=0).argmax())
-        block, coupling = _extension(
-            image - projected[known:, linked:] @ room[linked:used], room[:used], 1e-15 * abs(values[0])
-        )
+        rest = -projected[known:, linked:] @ room[linked:used]
+        rest += image
+        block, coupling = _extension(rest, room[:used], 1e-15 * abs(values[0]))
         residuals = rotation[:, known:] @ coupling
         error = np.linalg.norm(residuals[:count], axis=1)
         unsettled = error > tolerance * values[:count] + 1e-14 * values[0]
@@ -131,4 +137,5 @@ def _extension(vectors: Array, basis: Array, negligible: float) -> tuple[Array, 
         vectors, coupling, cleaned = np.linalg.inv(factor) @ vectors, coupling @ factor, True
         if last:
             return vectors, coupling
-        vectors -= (vectors @ basis.T) @ basis
+        if np.abs(overlap := inner(vectors, basis)).max(initial=0) > 1e-13:
+            vectors -= overlap @ basis
