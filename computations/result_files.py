@@ -17,7 +17,8 @@ from computations.report.flow import draw_flow
 from computations.results import Map, Result, Table
 
 FORMAT = 1
-LARGE_CELLS = 100_000
+LARGE_CELLS = 40_000
+"""From here, Arrow saves more time than importing it takes."""
 FLOW = "exclusions.svg"
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 

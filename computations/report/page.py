@@ -64,7 +64,9 @@ def _setting(value: Any) -> str:
 
 def _first_rows(path: Path, total: int) -> dict[str, Any]:
     with path.open(newline="", encoding="utf-8") as file:
-        header, *rows = itertools.islice(csv.reader(file), 1 + (SHOWN_ROWS if total <= 1000 else SAMPLE_ROWS))
+        header = next(reader := csv.reader(file))
+        readable = total <= 1000 and len(header) <= SHOWN_COLUMNS
+        rows = list(itertools.islice(reader, SHOWN_ROWS if readable else SAMPLE_ROWS))
     cells = [[display_cell(cell) for cell in row[:SHOWN_COLUMNS]] for row in rows]
     numeric = [_holds_numbers([row[column] for row in cells]) for column in range(len(header[:SHOWN_COLUMNS]))]
     body = [[(text, aligned) for (text, _), aligned in zip(row, numeric, strict=True)] for row in cells]

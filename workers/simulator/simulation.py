@@ -20,7 +20,7 @@ from workers.simulator.destination import gather_site_results, staging, with_cac
 from workers.simulator.study_file import StudyFile, read_study_file
 from workers.site.node import Node
 
-HEAD_START_SECONDS = 0.01
+HEAD_START_SECONDS = 0.005
 """Sites that answer sooner than this go in turn, since their threads would only fight over the interpreter."""
 
 
