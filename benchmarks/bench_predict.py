@@ -27,4 +27,4 @@ def main(folder):
     theirs = replace(part, seconds=part.seconds + (PART - 1) * float(part.output))
     work = f"`commissure predict`, a scan of {SLICES} JPEGs of 512², fast recipe"
     peer = f"Transformers, eager, padded to 700 (from a {PART}th of the slices)"
-    compare(work, ours, peer, theirs, f"another recipe; key slices {row['key_slices']}")
+    compare(work, ours, peer, theirs, f"another recipe; key slices {row['key_slices']}", target=10)

@@ -87,7 +87,8 @@ def adaptation(name, folder, scans, labels, tested, site):
     clean, lost, _, adapted = scores.values()
     for title, score in scores.items():
         note(f"{name}, {tested.sum()} tested: {title}", f"macro F1 {score:.3f}")
-    note(f"{name}: share of the loss recovered", f"{(adapted - lost) / (clean - lost):.0%}")
+    recovered = f"{(adapted - lost) / (clean - lost):.0%}" if clean - lost > 0.005 else "next to nothing was lost"
+    note(f"{name}: share of the loss recovered", recovered)
 
 
 def generated_adaptation(folder, seed=1, training=300, testing=500):

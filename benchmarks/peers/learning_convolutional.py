@@ -24,7 +24,7 @@ while side > 4:
 network = nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.2), nn.Linear(channels * side**3, 2))
 adam = torch.optim.Adam(network.parameters(), 2e-3, weight_decay=0.03)
 for _ in range(10):
-    for batch in train[torch.randperm(len(train))].split(64):
+    for batch in train[torch.randperm(len(train))].tensor_split(len(train) // 64):
         adam.zero_grad()
         nn.functional.cross_entropy(network(x[batch]), ill[batch].long()).backward()
         adam.step()

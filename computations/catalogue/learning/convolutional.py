@@ -33,7 +33,8 @@ class Convolutional:
         parts = parts_of(weights, self.shapes)
         x = on_device(self.inputs(rows), weights.dtype).reshape(len(rows), 1, *self.grid)
         for block in [name.removesuffix(".gain") for name in parts if name.endswith(".gain")]:
-            x = functional.conv3d(x, parts[f"{block}.weight"], stride=2, padding=1)
+            kernel = parts[f"{block}.weight"].to(memory_format=torch.channels_last_3d)
+            x = functional.conv3d(x, kernel, stride=2, padding=1)
             x = functional.group_norm(x, _GROUPS, parts[f"{block}.gain"], parts[f"{block}.bias"]).relu()
         x = x.flatten(1) if kept is None else x.flatten(1) * on_device(kept, x.dtype)
         return functional.linear(x, parts["dense.weight"], parts["dense.bias"])
