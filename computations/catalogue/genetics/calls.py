@@ -99,7 +99,7 @@ class Calls:
 
 def _missing(packed: NDArray[np.uint8]) -> Integers:
     """Where calls are missing, counting along the rows."""
-    bits = (packed & ~(packed >> 1) & _LOW_BITS).ravel()
+    bits = np.asarray(packed & ~(packed >> 1) & _LOW_BITS, np.uint8).ravel()
     holders = np.flatnonzero(bits != 0)
     within = np.flatnonzero(np.unpackbits(bits[holders], bitorder="little").view(bool))
     return np.asarray(4 * holders[within >> 3] + (within >> 1 & 3))

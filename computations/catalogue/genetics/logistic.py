@@ -104,7 +104,7 @@ def _terms(cohort: Cohort, variants: Integers, beta: Array, precision: DTypeLike
     """With t = tanh(η / 2), which is fast and cannot overflow, y − p = (sign − t) / 2 and p (1 − p) = (1 − t²) / 4."""
     calls, mean = released_calls(cohort, variants)
     z = calls.in_file_order(covariates(cohort)).astype(precision)
-    sign = 2 * calls.in_file_order(cohort.category(cohort.parameters.outcome)[:, None])[:, 0].astype(precision) - 1
+    sign = calls.in_file_order(2.0 * cohort.category(cohort.parameters.outcome)[:, None])[:, 0].astype(precision) - 1
     # The file's samples outside the cohort are controls with an offset so low that they add nothing.
     predictors, half = (
         np.vstack([z.T, z[:, 0] - 1]),

@@ -5,6 +5,7 @@ gives its parameters a method `points(cohort, name) -> Points`, which runs at th
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Clustering:
         begun = [self.survey.starts(size, TRIES_PER_RESTART, sites.rng("elbow", size))[0] for size in sizes]
         runs = await lloyd.lloyd(sites, self.name, begun, self.correlation, ELBOW_ITERATIONS, spare=1) if sizes else []
         centres = [run.centres for run in runs]
-        blurred = await sites.sum(totals.blurred_inertia, self.name, centres, self.correlation) if sizes else []
+        blurred: Any = await sites.sum(totals.blurred_inertia, self.name, centres, self.correlation) if sizes else []
         numbers, order = np.unique([1, own, *sizes], return_index=True)
         inertia = np.array([self.scatter, self.inertia, *blurred])[order]
         shown = (inertia <= np.minimum.accumulate(inertia)) | (numbers == own)

@@ -18,6 +18,7 @@ from computations.sites import Sites, State
 CONVERGED = "nobody moved"
 FEW_MOVERS = "the next totals, with the earlier ones, could have singled out too few people"
 SMALL_CLUSTER = "the next step would have left a cluster with too few people"
+OUTDONE = "other restarts were doing better"
 OUT_OF_ITERATIONS = "the limit on iterations was reached"
 ROUNDS_PER_ITERATION = 3
 SPARE = 0.5
@@ -48,6 +49,13 @@ class Run:
 def promise(run: Run) -> np.float32:
     """Sorts the best run first. Restarts often agree, and rounding must not choose among them."""
     return np.float32(-run.explained)
+
+
+def _outdone(run: Run, runs: list[Run]) -> bool:
+    """From the fourth step on, every second step halves the restarts that go on."""
+    rivals = [other for other in runs if len(other.centres) == len(run.centres)]
+    better = sum(promise(other) < promise(run) for other in rivals)
+    return bool(better * 2 ** max(run.iterations // 2 - 1, 0) >= len(rivals))
 
 
 async def _choose(sites: Sites, going: list[Run], room: float, spare: float) -> tuple[int, Mask] | None:
@@ -107,7 +115,7 @@ async def lloyd(
         if choice := await _choose(sites, going, room if begun else 1, sharing):
             trial, chosen = choice
             means = await sites.sum(cluster_sums, trial) / points[chosen[owner], None]
-            for index in np.flatnonzero(chosen):
+            for index in np.flatnonzero(chosen).tolist():
                 run, own = going[index], means[:, owner[chosen[owner]] == index]
                 run.last_move = own[0] - run.centres if momentum and run.iterations else 0
                 run.centres, run.means = own[0], own[-1]
@@ -115,6 +123,7 @@ async def lloyd(
                 run.explained = explained(run.centres, run.points, correlation)
                 run.iterations += 1
         for run in going:
+            run.stopped = run.stopped or OUTDONE * _outdone(run, runs)
             run.stopped = run.stopped or OUT_OF_ITERATIONS * (state["iteration"] == max_iterations)
         state["runs"] = [vars(run) for run in runs]
         return all(run.stopped for run in going)

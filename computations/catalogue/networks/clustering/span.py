@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from computations.arrays import Array, Integers, Mask
 
@@ -20,6 +21,7 @@ OUTSIDE = -1
 RUNGS = 25
 """Leverages are counted on a ladder, since a maximum cannot be summed. This many rungs lead up to 1 / `few`."""
 _ROUNDING = 1e-6
+Bits = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,22 @@ class Span:
 
     atom: Integers
     """For each point."""
-    members: Mask
-    """Clusters × atoms."""
+    lengths: Array
+    """For each atom, the diagonal of H."""
+    members: Bits
+    """Clusters × points."""
     whiten: Array
     """Axes × clusters: combinations that are orthonormal over all sites' points."""
-    axes: Array
-    """Axes × atoms: the same, at this site."""
+    axes: tuple[tuple[Array, Integers], ...]
+    """The same at this site, release by release: axes × its atoms, and each point's atom then."""
 
     @classmethod
     def empty(cls, points: int) -> "Span":
-        return cls(np.zeros(points, int), np.zeros((0, 1), bool), np.zeros((0, 0)), np.zeros((0, 1)))
+        return cls(np.zeros(points, int), np.zeros(1), _bits(np.zeros((0, points), bool)), np.zeros((0, 0)), ())
+
+
+def _bits(members: Mask) -> Bits:
+    return np.packbits(np.pad(members, ((0, 0), (0, -members.shape[1] % 64))), axis=1).view(np.uint64)
 
 
 def indicators(labels: Integers, sizes: Integers) -> Mask:
@@ -51,74 +59,76 @@ class Proposal:
     """New clusters beside the released ones. `labels` is runs × points, and `sizes` has each run's clusters."""
 
     def __init__(self, span: Span, labels: Integers, sizes: Integers) -> None:
-        atom = span.atom
-        for run, size in zip(labels, sizes, strict=True):
+        self.span, self.labels, self.sizes = span, labels, sizes
+
+    @cached_property
+    def members(self) -> Bits:
+        return _bits(indicators(self.labels, self.sizes))
+
+    def overlaps(self) -> Integers:
+        """The released and then the new clusters × the new ones: how many points both hold."""
+        every = np.vstack([self.span.members, self.members])
+        return np.column_stack([np.bitwise_count(every & new).sum(axis=1, dtype=np.int64) for new in self.members])
+
+
+class Remainder:
+    """The new clusters' indicators, less their projections onto the released ones. `overlaps` is over all sites."""
+
+    def __init__(self, proposal: Proposal, overlaps: Integers) -> None:
+        span, atom = proposal.span, proposal.span.atom
+        for run, size in zip(proposal.labels, proposal.sizes, strict=True):
             atom = atom * (size + 1) + (run - OUTSIDE)
             atom = (np.cumsum(np.bincount(atom) > 0) - 1)[atom]
         example = np.empty(atom.max() + 1, int)
         example[atom] = np.arange(len(atom))
-        self.span, self.atom, self.parent = span, atom, span.atom[example]
-        self.members = indicators(labels[:, example], sizes)
-
-    @cached_property
-    def _all_members(self) -> Mask:
-        return np.vstack([self.span.members.take(self.parent, axis=1), self.members])
-
-    def overlaps(self) -> Integers:
-        """The released and then the new clusters × the new ones: how many points both hold."""
-        return np.asarray(self._all_members @ (self.members * np.bincount(self.atom).astype(float)).T, int)
-
-    def beyond(self, overlaps: Integers) -> "Remainder":
-        """`overlaps` is the total over all sites."""
-        released = len(self.span.members)
-        shared = self.span.whiten @ overlaps[:released]
-        values = self.members - (shared.T @ self.span.axes).take(self.parent, axis=1)
-        return Remainder(self, shared, overlaps[released:] - shared.T @ shared, values)
-
-
-@dataclass(frozen=True)
-class Remainder:
-    """The new clusters' indicators, less their projections onto the released ones."""
-
-    proposal: Proposal
-    shared: Array
-    gram: Array
-    values: Array
+        self._proposal, self._atom, self._example = proposal, atom, example
+        self._lengths = span.lengths[span.atom[example]]
+        self._shared = span.whiten @ overlaps[: len(span.members)]
+        self._gram = overlaps[len(span.members) :] - self._shared.T @ self._shared
+        values, first = indicators(proposal.labels[:, example], proposal.sizes).T.astype(float, order="C"), 0
+        for axes, earlier in span.axes:
+            values -= (axes.T @ self._shared[first : (first := first + len(axes))]).take(earlier[example], axis=0)
+        self._values = values.T
+        self._blocks: dict[int, tuple[Integers, Array, Array]] = {}
 
     def _whiten(self, chosen: Mask) -> Array:
-        squares, vectors = np.linalg.eigh(self.gram[np.ix_(chosen, chosen)])
-        return np.asarray((vectors[:, squares > _ROUNDING] / np.sqrt(squares[squares > _ROUNDING])).T)
+        """Further axes × all new clusters, of which only the `chosen` count."""
+        squares, vectors = np.linalg.eigh(self._gram[np.ix_(chosen, chosen)])
+        whiten = np.zeros((np.count_nonzero(squares > _ROUNDING), len(chosen)))
+        whiten[:, chosen] = (vectors[:, squares > _ROUNDING] / np.sqrt(squares[squares > _ROUNDING])).T
+        return whiten
 
-    @cached_property
-    def _earlier(self) -> Array:
-        axes = self.proposal.span.axes
-        return np.asarray(np.einsum("ij,ij->j", axes, axes)[self.proposal.parent])
+    def _block(self, points: Mask) -> tuple[Integers, Array, Array]:
+        """A person's atoms, the root of their number of points in each, and their block of H so far."""
+        atoms, counts = np.unique(self._atom[points], return_counts=True)
+        parts = [axes[:, earlier[self._example[atoms]]] for axes, earlier in self._proposal.span.axes]
+        own = np.vstack([np.empty((0, len(atoms))), *parts]) * np.sqrt(counts)
+        return atoms, np.sqrt(counts), own.T @ own
 
     def leverages(self, chosen: Mask, person: Integers, few: int) -> Array:
         """An upper bound for each person, if the `chosen` clusters were released too."""
-        proposal, axes = self.proposal, self._whiten(chosen) @ self.values[chosen]
-        bounds = np.bincount(person, (self._earlier + np.einsum("ij,ij->j", axes, axes))[proposal.atom])
+        axes = self._whiten(chosen) @ self._values
+        bounds = np.bincount(person, (self._lengths + np.einsum("ij,ij->j", axes, axes))[self._atom])
         # The trace of a person's block is its eigenvalue if they have one point, and close enough if it is small.
-        for one in np.flatnonzero((bounds * few > 0.5) & (np.bincount(person) > 1)):
-            atoms, points = np.unique(proposal.atom[person == one], return_counts=True)
-            own = np.vstack([proposal.span.axes[:, proposal.parent[atoms]], axes[:, atoms]]) * np.sqrt(points)
-            bounds[one] = np.linalg.eigvalsh(own.T @ own)[-1]
+        for one in np.flatnonzero((bounds * few > 0.5) & (np.bincount(person) > 1)).tolist():
+            if one not in self._blocks:
+                self._blocks[one] = self._block(person == one)
+            atoms, roots, block = self._blocks[one]
+            own = axes[:, atoms] * roots
+            bounds[one] = np.linalg.eigvalsh(block + own.T @ own)[-1]
         return np.asarray(bounds)
 
     def released(self) -> Span:
         """The span with all of the new clusters. Those that add nothing to it are not kept."""
-        proposal, span, chosen = self.proposal, self.proposal.span, self.gram.diagonal() > _ROUNDING / 100
-        whiten = self._whiten(chosen)
+        span, kept = self._proposal.span, self._gram.diagonal() > _ROUNDING / 100
+        whiten = self._whiten(kept)
+        axes, above = whiten @ self._values, np.zeros((len(span.whiten), kept.sum()))
         return Span(
-            proposal.atom,
-            np.vstack([span.members.take(proposal.parent, axis=1), proposal.members[chosen]]),
-            np.block(
-                [
-                    [span.whiten, np.zeros((len(span.whiten), chosen.sum()))],
-                    [-whiten @ self.shared[:, chosen].T @ span.whiten, whiten],
-                ]
-            ),
-            np.vstack([span.axes.take(proposal.parent, axis=1), whiten @ self.values[chosen]]),
+            self._atom,
+            self._lengths + np.einsum("ij,ij->j", axes, axes),
+            np.vstack([span.members, self._proposal.members[kept]]),
+            np.block([[span.whiten, above], [-whiten @ self._shared.T @ span.whiten, whiten[:, kept]]]),
+            (*span.axes, (axes, self._atom.astype(np.int32))),
         )
 
 

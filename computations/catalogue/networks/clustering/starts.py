@@ -49,8 +49,8 @@ def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, dir
 @single_thread()
 def marker_counts(cohort: Cohort, name: str, correlation: bool, mean: Array, basis: Array, markers: Array) -> Integers:
     origin, points = mean @ basis.T, points_of(cohort, name)
-    x = np.vstack([placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in points.blocks()])
-    x, (sets, size, _) = _with_ones(x), markers.shape
+    blocks = [placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in points.blocks()]
+    x, (sets, size, _) = _with_ones(np.vstack(blocks)), markers.shape
     counts, parts = np.empty((sets, size), int), -(-len(x) * size // TILE_VALUES)
     for row, weights in zip(counts, _scoring(markers), strict=True):
         nearest = np.concatenate([(tile @ weights).argmin(axis=1) for tile in np.array_split(x, parts)])

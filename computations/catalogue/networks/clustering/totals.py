@@ -6,7 +6,15 @@ import numpy as np
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.networks.clustering.points import people_in, points_of, scored_blocks
-from computations.catalogue.networks.clustering.span import OUTSIDE, Proposal, Span, exposure, indicators, on_ladder
+from computations.catalogue.networks.clustering.span import (
+    OUTSIDE,
+    Proposal,
+    Remainder,
+    Span,
+    exposure,
+    indicators,
+    on_ladder,
+)
 from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -25,7 +33,7 @@ class _Released:
     rounds: int = 0
 
     def add(self, numbers: Integers, labels: Integers, sizes: Integers, overlaps: Integers) -> None:
-        self.span = Proposal(self.span, labels, sizes).beyond(overlaps).released()
+        self.span = Remainder(Proposal(self.span, labels, sizes), overlaps).released()
         self.latest.update(zip(numbers.tolist(), labels, strict=True))
         self.rounds += 1
 
@@ -72,7 +80,10 @@ def leverage_counts(cohort: Cohort, trials: Mask) -> Integers:
         raise _uncounted()
     (name, _, labels, sizes), few = counted, cohort.rules.min_cell - 1
     proposal = Proposal(_released(cohort, labels.shape[1]).span, labels, sizes)
-    remainder, person = proposal.beyond(cohort.pooled(cluster_counts)["overlaps"]), points_of(cohort, name).whole_person
+    remainder, person = (
+        Remainder(proposal, cohort.pooled(cluster_counts)["overlaps"]),
+        points_of(cohort, name).whole_person,
+    )
     cohort.remember("lloyd.trials", trials)
     return np.array([on_ladder(remainder.leverages(np.repeat(runs, sizes), person, few), few) for runs in trials])
 

@@ -107,7 +107,7 @@ def exposure_after(*runs):
     known, person = span.Span.empty(len(runs[0])), np.arange(len(runs[0]))
     for labels in runs:
         proposal = span.Proposal(known, labels[None], [labels.max() + 1])
-        remainder = proposal.beyond(proposal.overlaps())
+        remainder = span.Remainder(proposal, proposal.overlaps())
         leverages, known = remainder.leverages(np.ones(labels.max() + 1, bool), person, 4), remainder.released()
     return span.exposure(span.on_ladder(leverages, 4), 4)
 
@@ -127,6 +127,18 @@ def test_the_elbow_is_near_the_inertia_but_not_linear_in_the_totals(tmp_path):
     elbow = pd.read_csv(run(example(x), tmp_path) / "groups/elbow.csv", index_col="clusters").inertia
     exact = sum(((x[side] - x[side].mean(axis=0)) ** 2).sum() for side in (label == 2, label != 2))
     assert 1e-5 < abs(elbow[2] / exact - 1) < 0.01
+
+
+def test_leverages_of_people_with_several_points_equal_those_of_the_projection():
+    rng, known, person = np.random.default_rng(0), span.Span.empty(90), np.arange(90) // 6
+    runs = rng.integers(3, size=(4, 90))
+    runs[0, ::2], runs[2] = span.OUTSIDE, runs[1]
+    for labels in (runs[:1], runs[1:3], runs[3:]):
+        proposal = span.Proposal(known, labels, [3] * len(labels))
+        remainder = span.Remainder(proposal, proposal.overlaps())
+        found, known = remainder.leverages(np.ones(3 * len(labels), bool), person, 4), remainder.released()
+    axes = orth(np.vstack([run == np.c_[:3] for run in runs]).T.astype(float))
+    np.testing.assert_allclose(found, [np.linalg.norm(axes[person == one], 2) ** 2 for one in range(15)])
 
 
 def test_five_people_may_form_a_cluster_and_four_may_not():
