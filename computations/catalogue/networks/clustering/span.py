@@ -85,10 +85,10 @@ class Remainder:
         self._lengths = span.lengths[span.atom[example]]
         self._shared = span.whiten @ overlaps[: len(span.members)]
         self._gram = overlaps[len(span.members) :] - self._shared.T @ self._shared
-        values, first = indicators(proposal.labels[:, example], proposal.sizes).T.astype(float, order="C"), 0
+        values, first = indicators(proposal.labels[:, example], proposal.sizes).astype(float), 0
         for axes, earlier in span.axes:
-            values -= (axes.T @ self._shared[first : (first := first + len(axes))]).take(earlier[example], axis=0)
-        self._values = values.T
+            values -= (self._shared[first : (first := first + len(axes))].T @ axes).take(earlier[example], axis=1)
+        self._values = values
         self._blocks: dict[int, tuple[Integers, Array, Array]] = {}
 
     def _whiten(self, chosen: Mask) -> Array:
@@ -118,9 +118,9 @@ class Remainder:
             bounds[one] = np.linalg.eigvalsh(block + own.T @ own)[-1]
         return np.asarray(bounds)
 
-    def released(self) -> Span:
-        """The span with all of the new clusters. Those that add nothing to it are not kept."""
-        span, kept = self._proposal.span, self._gram.diagonal() > _ROUNDING / 100
+    def released(self, chosen: Mask) -> Span:
+        """The span with the `chosen` clusters. Those that add nothing to it are not kept."""
+        span, kept = self._proposal.span, chosen & (self._gram.diagonal() > _ROUNDING / 100)
         whiten = self._whiten(kept)
         axes, above = whiten @ self._values, np.zeros((len(span.whiten), kept.sum()))
         return Span(

@@ -31,11 +31,17 @@ class _Released:
     latest: dict[int, Integers] = field(default_factory=dict)
     """The labels of the last run with each number."""
     rounds: int = 0
+    counted: Remainder | None = None
 
-    def add(self, numbers: Integers, labels: Integers, sizes: Integers, overlaps: Integers) -> None:
-        self.span = Remainder(Proposal(self.span, labels, sizes), overlaps).released()
-        self.latest.update(zip(numbers.tolist(), labels, strict=True))
-        self.rounds += 1
+    def remainder(self, labels: Integers, sizes: Integers, overlaps: Integers) -> Remainder:
+        """Of the clusters that were counted last. It is needed to judge a release, and again to add it."""
+        self.counted = self.counted or Remainder(Proposal(self.span, labels, sizes), overlaps)
+        return self.counted
+
+    def add(self, runs: Mask, numbers: Integers, labels: Integers, sizes: Integers, overlaps: Integers) -> None:
+        self.span = self.remainder(labels, sizes, overlaps).released(np.repeat(runs, sizes))
+        self.latest.update(zip(numbers[runs].tolist(), labels[runs], strict=True))
+        self.rounds, self.counted = self.rounds + 1, None
 
 
 def _released(cohort: Cohort, points: int) -> _Released:
@@ -61,6 +67,7 @@ def cluster_counts(
     own, labels = np.hstack(parts), np.full((len(runs), len(points.whole_person)), OUTSIDE, np.int16)
     labels[:, points.positions] = own
     released = _released(cohort, labels.shape[1])
+    released.counted = None
     cohort.remember("lloyd.counted", (name, numbers, labels, sizes))
     cohort.remember("lloyd.sums", sums)
     cohort.remember("lloyd.trials", None)
@@ -79,11 +86,8 @@ def leverage_counts(cohort: Cohort, trials: Mask) -> Integers:
     if (counted := cohort.recall("lloyd.counted")) is None:
         raise _uncounted()
     (name, _, labels, sizes), few = counted, cohort.rules.min_cell - 1
-    proposal = Proposal(_released(cohort, labels.shape[1]).span, labels, sizes)
-    remainder, person = (
-        Remainder(proposal, cohort.pooled(cluster_counts)["overlaps"]),
-        points_of(cohort, name).whole_person,
-    )
+    remainder = _released(cohort, labels.shape[1]).remainder(labels, sizes, cohort.pooled(cluster_counts)["overlaps"])
+    person = points_of(cohort, name).whole_person
     cohort.remember("lloyd.trials", trials)
     return np.array([on_ladder(remainder.leverages(np.repeat(runs, sizes), person, few), few) for runs in trials])
 
@@ -97,13 +101,11 @@ def cluster_sums(cohort: Cohort, trial: int) -> Array:
             "min_cell", f"the totals of clusters could combine to a sum over fewer than {cohort.rules.min_cell} people"
         )
     (_, numbers, labels, sizes), overlaps = cohort.recall("lloyd.counted"), cohort.pooled(cluster_counts)["overlaps"]
-    runs, chosen = trials[trial], np.repeat(trials[trial], sizes)
-    rows = np.append(np.ones(len(overlaps) - len(chosen), bool), chosen)
-    release = numbers[runs], labels[runs], sizes[runs], overlaps[np.ix_(rows, chosen)]
+    release = trials[trial], numbers, labels, sizes, overlaps
     cohort.remember(f"lloyd.release.{_released(cohort, labels.shape[1]).rounds}", release)
     cohort.remember("lloyd.counted", None)
     cohort.remember("lloyd.trials", None)
-    return np.asarray(cohort.recall("lloyd.sums")[:, chosen])
+    return np.asarray(cohort.recall("lloyd.sums")[:, np.repeat(trials[trial], sizes)])
 
 
 def _uncounted() -> Refusal:

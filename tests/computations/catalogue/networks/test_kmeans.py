@@ -108,7 +108,8 @@ def exposure_after(*runs):
     for labels in runs:
         proposal = span.Proposal(known, labels[None], [labels.max() + 1])
         remainder = span.Remainder(proposal, proposal.overlaps())
-        leverages, known = remainder.leverages(np.ones(labels.max() + 1, bool), person, 4), remainder.released()
+        every = np.ones(labels.max() + 1, bool)
+        leverages, known = remainder.leverages(every, person, 4), remainder.released(every)
     return span.exposure(span.on_ladder(leverages, 4), 4)
 
 
@@ -136,7 +137,8 @@ def test_leverages_of_people_with_several_points_equal_those_of_the_projection()
     for labels in (runs[:1], runs[1:3], runs[3:]):
         proposal = span.Proposal(known, labels, [3] * len(labels))
         remainder = span.Remainder(proposal, proposal.overlaps())
-        found, known = remainder.leverages(np.ones(3 * len(labels), bool), person, 4), remainder.released()
+        every = np.ones(3 * len(labels), bool)
+        found, known = remainder.leverages(every, person, 4), remainder.released(every)
     axes = orth(np.vstack([run == np.c_[:3] for run in runs]).T.astype(float))
     np.testing.assert_allclose(found, [np.linalg.norm(axes[person == one], 2) ** 2 for one in range(15)])
 
