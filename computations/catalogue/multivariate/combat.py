@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field, StringConstraints
 
 from computations.arrays import Array, Mask
-from computations.catalogue.multivariate import columns, harmonised
-from computations.catalogue.multivariate.columns import release_columns, released_moments
+from computations.catalogue.multivariate import harmonised
+from computations.catalogue.multivariate.released import RELEASE_STEPS, release_columns, released_moments
 from computations.catalogue.multivariate.site_effects import Reference, SiteEffects, estimate_site_effects
 from computations.catalogue.statistics.least_squares import least_squares
 from computations.catalogue.statistics.outcomes import Moments, among
@@ -95,8 +95,8 @@ def harmonise(cohort: Cohort) -> None:
 @computation(
     "combat",
     title="ComBat harmonisation",
-    site_steps=[*columns.RELEASE_STEPS, within_site_products, squared_shifts, harmonise],
-    max_rounds=len(columns.RELEASE_STEPS) + 3,
+    site_steps=[*RELEASE_STEPS, within_site_products, squared_shifts, harmonise],
+    max_rounds=len(RELEASE_STEPS) + 3,
     depends_on_sites=True,
 )
 async def combat(sites: Sites, parameters: Combat) -> Result:

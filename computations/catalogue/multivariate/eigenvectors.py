@@ -108,7 +108,7 @@ async def leading_eigenvectors(
         return False
 
     start = _extension(sites.rng("eigenvectors", size).uniform(-1, 1, (width, size)), room[:0], 0)[0]
-    state = {"basis": start, "known": 0, "projected": np.zeros((width, width)), "rounds": 0, "worst": 1.0}
+    state: State = {"basis": start, "known": 0, "projected": np.zeros((width, width)), "rounds": 0, "worst": 1.0}
     state = await sites.loop(advance, state)
     values, left = state["values"], max_rounds - state["rounds"]
     # A block finds no more copies of one eigenvalue than it has vectors.

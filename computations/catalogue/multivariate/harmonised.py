@@ -7,7 +7,7 @@ from urllib.parse import quote
 import numpy as np
 
 from computations.arrays import Array
-from computations.catalogue.multivariate.columns import Released
+from computations.catalogue.multivariate.released import Released
 from computations.catalogue.multivariate.site_effects import Reference, SiteEffects
 from computations.cohort import Cohort
 from computations.figures import Figure, Plot, Slices, Trace

@@ -46,7 +46,7 @@ def unmix(x: Array, start: Array, tolerance: float, max_iterations: int, penalty
 
     L-BFGS on steps W ← (I + E)W, preconditioned by the Hessian that independent rows would have.
     """
-    identity = np.eye(len(x))
+    identity: Array = np.eye(len(x))
 
     def evaluate(w: Array) -> tuple[float, Array, Array]:
         loss, products, curvature = _terms(w, x)
