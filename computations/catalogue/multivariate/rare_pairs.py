@@ -34,15 +34,15 @@ def usual_counts(cohort: Cohort, names: Sequence[str]) -> Integers:
 
 
 def _doubtful(usual: Integers, people: int, min_cell: int) -> tuple[Integers, Mask]:
-    """The sides whose pairs must be counted, and the columns that are withheld so that these are not too many.
+    """The sides whose pairs must be counted or, if those are too many, the columns that are withheld instead.
 
     Two sides share at least those people who have neither one's value, so most data has no doubtful side.
     """
-    worst, sides = np.maximum(usual[::2], usual[1::2]), np.flatnonzero(usual)
-    # A side is in doubt once the columns that stay may have this many people at one value.
-    threshold = np.maximum(worst[sides // 2], people - min_cell - usual[sides] + 1)
-    ceiling = np.sort(threshold)[MOST_PAIRED : MOST_PAIRED + 1].min(initial=worst.max() + 1) - 1
-    return sides[threshold <= ceiling], worst > ceiling
+    spare, worst = people - min_cell, np.maximum(usual[::2], usual[1::2])
+    sides = np.flatnonzero(usual > max(spare - worst.max(), 0))
+    if len(sides) <= MOST_PAIRED:
+        return sides, np.zeros(len(worst), bool)
+    return sides[:0], 2 * worst > spare
 
 
 def _doubtful_here(cohort: Cohort) -> tuple[Integers, Mask]:
@@ -66,7 +66,7 @@ def pair_counts(cohort: Cohort) -> Integers:
     shared = _shared(differs[single])
     for person in np.unique(cohort.person[~single]):
         shared += _shared(differs[cohort.person == person]) > 0
-    return shared[np.triu_indices(len(sides), 1)].astype(np.int32)
+    return shared[np.tri(len(sides), k=-1, dtype=bool)].astype(np.int32)
 
 
 def _shared(differs: Mask) -> Array:
@@ -80,7 +80,7 @@ def _withheld(usual: Integers, people: int, shared: Integers | None, thresholds:
     if shared is None:
         return withheld
     rare, column = np.zeros((len(sides), len(sides)), bool), sides // 2
-    rare[np.triu_indices(len(sides), 1)] = thresholds.too_few(shared)
+    rare[np.tri(len(sides), k=-1, dtype=bool)] = thresholds.too_few(shared)
     rare = (rare | rare.T) & (column != column[:, None])
     stays, involved = np.zeros(len(sides), bool), np.unique(column[rare.any(axis=0)])
     for j in involved[np.argsort(usual.reshape(-1, 2).max(axis=1)[involved], kind="stable")]:
