@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from computations.arrays import Array, Integers, Mask
-from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Genotypes
+from computations.threads import blas_threads
 
 READ_CALLS = 2**23
 COUNT_CALLS = 2**22
@@ -88,7 +88,7 @@ class Calls:
                     tile.put(gaps[first:last] - start * self._width, fill[first:last])
                 yield slice(part.start + start, part.start + start + len(rows)), tile
 
-    @single_thread()
+    @blas_threads(1)
     def products(self, variants: Integers, mean: Array, weights: Array) -> Array:
         """(dosages − mean) @ weights, for weights on the cohort's rows."""
         products, placed = np.empty((len(variants), weights.shape[1])), self.in_file_order(weights)

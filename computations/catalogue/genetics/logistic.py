@@ -19,13 +19,13 @@ from computations.catalogue.genetics.scan import (
     covariates,
     in_blocks,
 )
-from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.statistics.outcome_cells import design_groups
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.design import Column
 from computations.errors import BadInput, Refusal
 from computations.sites import Sites
+from computations.threads import blas_threads
 from computations.values import bounded
 
 MAX_ITERATIONS = 20
@@ -99,7 +99,7 @@ def variant_terms(cohort: Cohort, active: Mask, beta: Array, rough: Mask, rows: 
     return bounded(terms, 2 * rows)
 
 
-@single_thread()
+@blas_threads(1)
 def _terms(cohort: Cohort, variants: Integers, beta: Array, precision: DTypeLike) -> Array:
     """With t = tanh(η / 2), which is fast and cannot overflow, y − p = (sign − t) / 2 and p (1 − p) = (1 − t²) / 4."""
     calls, mean = released_calls(cohort, variants)

@@ -14,11 +14,11 @@ from computations.arrays import Array, Mask
 from computations.catalogue.learning.normalisation import Scaling
 from computations.catalogue.learning.rare_products import count_shared, own_verdict
 from computations.catalogue.learning.shards import update_members
-from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import Refusal
 from computations.sites import Sites, State
+from computations.threads import blas_threads
 from computations.values import bounded
 
 NARROW = 1000
@@ -116,7 +116,7 @@ async def _directly(sites: Sites, models: _Models, penalties: Array) -> Array:
         return np.asarray((scatter[-1, :-1] * stretch) @ vectors / (values + penalties[:, None]) @ vectors.T)
 
     # Decompositions of this size gain little from BLAS's threads, but can run side by side.
-    with single_thread(), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with blas_threads(1), ThreadPoolExecutor(os.cpu_count()) as pool:
         return np.array(list(pool.map(slopes, models.rows, models.shift, models.stretch, [*by_fold, 0])))
 
 

@@ -14,12 +14,12 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from computations import VERSION
-from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.preprocessing.derivatives import Derivatives, write_json
 from computations.catalogue.preprocessing.scans import Scan, digest
 from computations.errors import BadInput
 from computations.parameters import Attached, Output, Parameters, Uses
 from computations.sidecars import read_sidecar
+from computations.threads import blas_threads
 from computations.variables import Variable
 
 STANDARD = "space-MNI152NLin2009aSym"
@@ -122,7 +122,7 @@ def preprocess(parameters: Preprocessing, scan: Scan, references: References, ca
 
 def _derive(parameters: Preprocessing, scan: Scan, references: References, made: Derivatives) -> Derivatives:
     try:
-        with single_thread():
+        with blas_threads(1):
             parameters.derive(scan, references, made)
     except (ArithmeticError, LookupError, ValueError) as error:
         _log.warning("preprocessing failed on %s", scan.path, exc_info=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array, Integers
-from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
+from computations.threads import blas_threads
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def scored_blocks(
         yield block, x, [scores[:, end - len(run) : end] for run, end in zip(runs, ends, strict=True)]
 
 
-@single_thread()
+@blas_threads(1)
 def nearest_centres(points: Points, centres: Array, correlation: bool = False) -> Integers:
     """For each point, the position of its nearest centre."""
     return np.concatenate([scores[0].argmin(axis=1) for _, _, scores in scored_blocks(points, [centres], correlation)])

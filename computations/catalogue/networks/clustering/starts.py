@@ -12,11 +12,11 @@ import numpy as np
 
 from computations.arrays import Array, Integers
 from computations.catalogue.networks.clustering.points import people_in, placed, points_of
-from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
 from computations.sites import Sites
+from computations.threads import blas_threads
 
 POWER_ROUNDS = 3
 MARKER_SPREADS = (1, 0.4, 0.2)
@@ -35,7 +35,7 @@ def point_sums(cohort: Cohort, name: str, correlation: bool) -> tuple[int, Array
 
 
 @site_step.sum("The sums of products of all points, multiplied by trial directions")
-@single_thread()
+@blas_threads(1)
 def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, directions: Array) -> Array:
     cohort.rules.require_model_size(len(directions))
     product = np.zeros_like(directions)
@@ -46,7 +46,7 @@ def point_scatter(cohort: Cohort, name: str, correlation: bool, mean: Array, dir
 
 
 @site_step.count("How many people lie nearest to each of some random markers")
-@single_thread()
+@blas_threads(1)
 def marker_counts(cohort: Cohort, name: str, correlation: bool, mean: Array, basis: Array, markers: Array) -> Integers:
     origin, points = mean @ basis.T, points_of(cohort, name)
     blocks = [placed(block, correlation) @ basis.T.astype(block.dtype) - origin for block in points.blocks()]
@@ -80,7 +80,7 @@ class Survey:
     markers: Array
     weights: Array
 
-    @single_thread()
+    @blas_threads(1)
     def starts(self, clusters: int, tries: int, rng: np.random.Generator) -> list[Array]:
         """The distinct solutions for the markers, best first."""
         found: dict[str, Array] = {}

@@ -15,10 +15,10 @@ from computations.catalogue.networks.clustering.span import (
     indicators,
     on_ladder,
 )
-from computations.catalogue.networks.single_thread import single_thread
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import Refusal
+from computations.threads import blas_threads
 
 BLUR = 0.05
 
@@ -52,7 +52,7 @@ def _released(cohort: Cohort, points: int) -> _Released:
 
 
 @site_step.count("How many people each cluster holds, how many points moved, and how many each two clusters share")
-@single_thread()
+@blas_threads(1)
 def cluster_counts(
     cohort: Cohort, name: str, runs: list[Array], numbers: Integers, correlation: bool
 ) -> dict[str, Integers]:
@@ -80,7 +80,7 @@ def cluster_counts(
 
 
 @site_step.count("For some choices of runs, how many people would weigh most in any combination of the totals")
-@single_thread()
+@blas_threads(1)
 def leverage_counts(cohort: Cohort, trials: Mask) -> Integers:
     """Trials × rungs. `trials` is trials × the runs that were counted."""
     if (counted := cohort.recall("lloyd.counted")) is None:
@@ -113,7 +113,7 @@ def _uncounted() -> Refusal:
 
 
 @site_step.sum("The sum over all points of the squared distance to the nearest centre, each blurred a little")
-@single_thread()
+@blas_threads(1)
 def blurred_inertia(cohort: Cohort, name: str, runs: list[Array], correlation: bool) -> Array:
     """The exact inertia is linear in its clusters' totals, so released ones could cancel all but a few people in it.
 

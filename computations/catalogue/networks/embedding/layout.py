@@ -5,7 +5,7 @@ import numpy as np
 from computations.arrays import Array
 from computations.catalogue.multivariate.eigenvectors import dense_eigenvectors
 from computations.catalogue.networks.clustering.points import distance_scores
-from computations.catalogue.networks.single_thread import single_thread
+from computations.threads import blas_threads
 
 PLACING_PERPLEXITY = 5
 PLACING_STEPS = 30
@@ -51,7 +51,7 @@ def _pull(weights: Array, y: Array, anchors: Array) -> Array:
     return np.asarray(sums[:, 2:] * y - sums[:, :2])
 
 
-@single_thread()
+@blas_threads(1)
 def lay_out(points: Array, perplexity: float) -> Array:
     """Points × 2, by exact gradients from the first two principal components."""
     # The descent is chaotic, so the last bits, which depend on how people are split among sites, are dropped.
@@ -73,7 +73,7 @@ def lay_out(points: Array, perplexity: float) -> Array:
     return np.asarray(y - y.mean(axis=0), float)
 
 
-@single_thread()
+@blas_threads(1)
 def place(x: Array, references: Array, positions: Array) -> Array:
     """Where each row of `x` fits best among references that stay still. Rows have no effect on each other."""
     anchors, placed = positions.astype(np.float32), []

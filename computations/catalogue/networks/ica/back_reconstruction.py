@@ -10,12 +10,12 @@ from computations.arrays import Array, Mask
 from computations.catalogue.multivariate.loadings import component_names
 from computations.catalogue.networks.ica.constrained import constrained_maps
 from computations.catalogue.networks.ica.runs import reduced_runs
-from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.networks.states.windows import fisher_z, standard_series
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.result_files import file_stem, write_table
 from computations.results import Map, Result, Table
+from computations.threads import blas_threads
 
 BAND_EDGES = np.linspace(0.01, 0.15, 8)
 """In Hz. The last lies below the Nyquist frequency of repetition times up to 3.3 s."""
@@ -40,7 +40,7 @@ def _least_squares(rows: Array) -> Array:
 
 
 @site_step.sum("The sums over all runs of their connectivity and, with a template, of their maps", once=True)
-@single_thread()
+@blas_threads(1)
 def reconstruct(cohort: Cohort, maps: Array, voxels: Mask) -> dict[str, Array]:
     """Dual regression on each reduced run. With a template, `maps` guide the run's own ICA instead."""
     parameters, names, pairs = cohort.parameters, component_names("IC", len(maps)), np.triu_indices(len(maps), 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from computations.arrays import Array, Mask
 from computations.catalogue.networks.ica.infomax import Sources, unmix
-from computations.catalogue.networks.single_thread import single_thread
+from computations.threads import blas_threads
 
 ALTERNATIONS = 20
 
@@ -45,7 +45,7 @@ def _penalty(
     return weight / 2 * float(np.log1p(-(r**2)).sum()), -mixing.T @ gradient
 
 
-@single_thread()
+@blas_threads(1)
 def couple(covariance: Array, x: Sources, y: Sources, links: Mask, subjects: float) -> tuple[Sources, Sources]:
     """Maximise both Infomax likelihoods plus the Gaussian likelihood that the links add for `subjects` people."""
     sides, parts = [x, y], (slice(len(x.unmixing)), slice(len(x.unmixing), None))

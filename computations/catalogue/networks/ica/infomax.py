@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array
-from computations.catalogue.networks.single_thread import single_thread
 from computations.errors import BadInput
+from computations.threads import blas_threads
 
 MEMORY = 7
 LEAST_CURVATURE = 0.01
@@ -122,7 +122,7 @@ def _unit(rows: Array) -> Array:
     return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
 
 
-@single_thread()
+@blas_threads(1)
 def independent_sources(vectors: Array, variance: Array, restarts: int, rng: np.random.Generator) -> Sources:
     """Unmix principal components, one a row. Sources are skewed to the right, and ordered by their variance.
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.networks.ica.smoothing import smoothed_changes
-from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.networks.spool import Spool
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
 from computations.layout import Grid
+from computations.threads import blas_threads
 from computations.values import bounded
 
 COVERAGE = 0.8
@@ -69,7 +69,7 @@ class _Runs:
     brightness: Array
 
 
-@single_thread()
+@blas_threads(1)
 def _read(cohort: Cohort) -> _Runs:
     (candidates, count), parameters = cohort.recall("runs.chosen"), cohort.parameters
     size, own = int(candidates.sum()), parameters.subject_components or max(count * 3 // 2, count + 10)
@@ -133,7 +133,7 @@ def brightness_sums(cohort: Cohort) -> Array:
 
 
 @site_step.sum("The sums of products of voxels over all runs, multiplied by trial components")
-@single_thread()
+@blas_threads(1)
 def pattern_product(cohort: Cohort, vectors: Array, mark: Array, rows: int) -> tuple[Array, Array]:
     total, single = np.zeros_like(vectors), vectors.astype(np.float32)
     for run in reduced_runs(cohort):

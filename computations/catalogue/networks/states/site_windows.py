@@ -7,12 +7,12 @@ import numpy as np
 
 from computations.arrays import Integers, Mask
 from computations.catalogue.networks.clustering import Points
-from computations.catalogue.networks.single_thread import single_thread
 from computations.catalogue.networks.spool import Spool
 from computations.catalogue.networks.states.windows import exemplars, varying, window_connectivity
 from computations.cohort import Cohort, Series
 from computations.contract import site_step
 from computations.errors import BadInput
+from computations.threads import blas_threads
 
 SHORTEST_WINDOW = 5
 PASS_BYTES = 2**21
@@ -70,7 +70,7 @@ def site_windows(cohort: Cohort) -> SiteWindows:
     return cohort.cached("windows", lambda: _slide(cohort))
 
 
-@single_thread()
+@blas_threads(1)
 def _slide(cohort: Cohort) -> SiteWindows:
     parameters, (flat, untimed, people) = cohort.parameters, cohort.pooled(region_counts)
     regions = usable_regions(flat, people, cohort.rules.min_cell)
