@@ -74,7 +74,7 @@ def make_share(value: Any, pair_keys: Sequence[tuple[bytes, bool]], counting: bo
     form = Form(tree=flatten(value, note), leaves=tuple(leaves))
     share = np.empty(form.size, np.uint8).data
     streams = [(Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor(), adds) for key, adds in pair_keys]
-    keystream = bytearray(len(_ZEROS) + 16)
+    keystream = bytearray(min(len(_ZEROS), len(share)) + 16)
     for index, part, words in form.chunks(share):
         ring = RINGS[leaves[index].ring]
         ring.encode(arrays[index][part], words, len(pair_keys) + 1, leaves[index].bound)

@@ -52,7 +52,9 @@ class Home:
 
     def _content(self, name: str) -> bytes:
         try:
-            return (self.folder / name).read_bytes()
+            # Each round reads several, and pathlib would take longer than the reading.
+            with open(os.path.join(self.folder, name), "rb", buffering=0) as file:
+                return file.readall()
         except FileNotFoundError:
             return b""
 

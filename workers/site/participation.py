@@ -37,6 +37,7 @@ class Participation:
         self._home, self._store, self._log = home, store, ReleaseLog(store)
         self.settings = home.settings
         """The policy, pins and key under which the run was last admitted."""
+        self._identity = home.identity
         self._run = run = ProposedRun(home, store, request.run)
         if run.acceptance is None:
             raise Refusal("approval", "this site has not accepted the run. Have its steward approve a new run")
@@ -114,7 +115,7 @@ class Participation:
             payload=sha256(payload),
             form=form,
         )
-        sent = Frame(reply.signed_by(self._home.identity), payload)
+        sent = Frame(reply.signed_by(self._identity), payload)
         with self._store.replying(request.run, Answered(request.round, step.name, site_step.name, frame.digest), sent):
             # The operator may have stopped the run while the step was working.
             open_run(self._store, request.run)

@@ -21,8 +21,9 @@ def version(path: Path | str, deep: bool = False) -> str:
         return ABSENT
     if not stat.S_ISDIR(status.st_mode):
         return f"{status.st_size} {status.st_mtime_ns}"
-    files = sorted(file for file in Path(path).rglob("*") if not file.name.startswith(".")) if deep else []
-    return digest(f"{file} {version(file)}" for file in files)
+    walked = os.walk(path) if deep else ()
+    found = (os.path.join(at, name) for at, folders, files in walked for name in folders + files if name[0] != ".")
+    return digest(f"{file} {version(file)}" for file in sorted(found))
 
 
 def _touched(folder: Path) -> int:
