@@ -19,7 +19,7 @@ from workers.site.exclusions import Exclusions, read_exclusions
 from workers.site.ids import index_rows, keyed_fractions, partners, rows_of
 from workers.site.listing import read_listing
 from workers.site.located import Located, kind_of, locate, locate_shared
-from workers.site.patterns import Finder
+from workers.site.patterns import PLACEHOLDER, Finder, patterns_of
 from workers.site.readers.plink import FileSet, parts_of
 from workers.site.readers.tables import Table, read_table
 from workers.site.recent_tables import recent
@@ -33,6 +33,15 @@ _TYPES_OF_KIND = {
     "timeseries": ("timeseries", "number", "features"),
     "genotypes": ("genotypes",),
 }
+
+
+def _id_columns(dataset: Dataset) -> tuple[str, ...]:
+    """The columns that name people, visits or files."""
+    sources = dataset.sources.values()
+    patterns = (pattern for source in sources if source.files for pattern in patterns_of(source).values())
+    names = [dataset.subjects.key, dataset.subjects.person, *(source.key for source in sources)]
+    names += ["participant_id", "session_id"] * dataset.subjects.sessions
+    return (*filter(None, names), *(name for pattern in patterns for name in PLACEHOLDER.findall(pattern)))
 
 
 class Holdings:
@@ -69,7 +78,8 @@ class Holdings:
 
     def table(self, relative: str, sheet: str | None = None) -> Table:
         if (relative, sheet) not in self._tables:
-            path, settings = self.versions.watch(self.dataset.path(relative)), (sheet, self.dataset.decimal)
+            path = self.versions.watch(self.dataset.path(relative))
+            settings = sheet, self.dataset.decimal, _id_columns(self.dataset)
             table = recent([path, path.with_suffix(".json")], settings, lambda: read_table(path, *settings))
             if table.sidecar:
                 self.versions.watch(table.sidecar)

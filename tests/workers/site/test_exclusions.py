@@ -56,3 +56,15 @@ def test_site_exclude_records_a_withdrawal_and_deletes_the_cached_work(commissur
     )
     assert opened(**home.dataset("d").model_dump()).subjects == ["v3", "v4"]
     assert [folder.exists() for folder in cached] == [False, True]
+
+
+def test_ids_far_to_the_right_of_a_large_table_keep_their_spelling(tmp_path):
+    """As numbers, the tenth member of a family would be its first, and scan 0042 would be scan 42."""
+    rows = [f"v{row:04},{'1234.5678,' * 20}{row // 12 + 1}.{row % 12 + 1},{1999 - row:04}" for row in range(1500)]
+    header = f"visit,{','.join(f'x{column}' for column in range(20))},who,scan"
+    write(tmp_path, {"people.csv": "\n".join([header, *rows]), "out.csv": "person\n7.10\n"})
+    holdings = opened(tmp_path, **ENTRY, sources={"scans": {"files": "{scan}.nii", "optional": True}})
+    assert (holdings.exclusions.withdrawn, len(set(holdings.persons))) == ({"v0081"}, 1499)
+    write(tmp_path, {"0500.nii": np.ones((2, 2, 2))})
+    found = holdings.located(holdings.source("scans")).files
+    assert [subject for subject, files in zip(holdings.subjects, found, strict=True) if files] == ["v1499"]

@@ -93,8 +93,12 @@ class Table:
     def has(self, name: str) -> bool:
         return column_key(name) in self._by_key
 
+    def named(self, name: str) -> list[int]:
+        """Every column that the name could mean."""
+        return self._by_key.get(column_key(name), [])
+
     def find(self, name: str) -> int:
-        found = self._by_key.get(column_key(name), [])
+        found = self.named(name)
         if not found:
             listed = ", ".join(self.columns[:20]) + ", …" * (len(self.columns) > 20)
             raise BadInput(f'{self.label} has no column "{name}"; it has {listed}', code="unknown-column")

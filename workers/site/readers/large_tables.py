@@ -34,7 +34,7 @@ _TEXT_COLUMNS = 8
 """The first columns keep their text whatever they hold, since ids are usually among them."""
 
 
-def read_large(file: IO[bytes], path: Path, decimal: str | None) -> Table:
+def read_large(file: IO[bytes], path: Path, decimal: str | None, ids: Sequence[str]) -> Table:
     """Raises ValueError for a table that is not regular, such as one whose rows differ in length."""
     require_within(size := file.seek(0, io.SEEK_END), MAX_BYTES, path, "bytes")
     file.seek(0)
@@ -52,7 +52,9 @@ def read_large(file: IO[bytes], path: Path, decimal: str | None) -> Table:
         above, _ = fitting.pop(0)
     sample = [cells for _, cells in fitting]
     head = Table(str(path), header, list(zip(*sample, strict=True)), range(len(sample)), usual_mark(delimiter), decimal)
-    body = _Body(head, delimiter, _measurements(sample, head.mark), cache(partial(_require_few_lines, file, path)))
+    numeric = _measurements(sample, head.mark)
+    numeric[[column for name in ids for column in head.named(name)]] = False
+    body = _Body(head, delimiter, numeric, cache(partial(_require_few_lines, file, path)))
     with io.TextIOWrapper(file, "utf-8-sig" if encoding in ("ascii", "utf_8") else encoding, newline="\n") as stream:
         return body.read(stream, above, int(1.1 * size / len(text) * len(rows)))
 

@@ -19,15 +19,20 @@ LARGE = 2**18
 MAX_ROWS = 5_000_000
 
 
-def read_table(path: Path, sheet: str | None = None, decimal: str | None = None, whole: bool = False) -> Table:
-    """With `whole`, no row is taken for a footer, and the last cells of a row may be left out."""
-    table = _read(path, sheet, decimal, whole)
+def read_table(
+    path: Path, sheet: str | None = None, decimal: str | None = None, ids: Sequence[str] = (), whole: bool = False
+) -> Table:
+    """Columns named in `ids` keep their spelling, even where they look like measurements in a large table.
+
+    With `whole`, no row is taken for a footer, and the last cells of a row may be left out.
+    """
+    table = _read(path, sheet, decimal, ids, whole)
     if path.suffix.lower() == ".tsv":
         table.sidecar = path.with_suffix(".json")
     return table
 
 
-def _read(path: Path, sheet: str | None, decimal: str | None, whole: bool) -> Table:
+def _read(path: Path, sheet: str | None, decimal: str | None, ids: Sequence[str], whole: bool) -> Table:
     with reading(path, "a table"):
         if path.suffix.lower() in workbook.SUFFIXES:
             name, rows = workbook.read_sheet(path, sheet)
@@ -35,22 +40,23 @@ def _read(path: Path, sheet: str | None, decimal: str | None, whole: bool) -> Ta
         size, packed = path.stat().st_size, path.suffix.lower() == ".gz"
         if size > LARGE and not packed and not whole:
             with path.open("rb") as file:
-                if table := _streamed(file, path, decimal, only=size > MAX_BYTES // 4):
+                if table := _streamed(file, path, decimal, ids, only=size > MAX_BYTES // 4):
                     return table
         delimiter = find_delimiter(text := read_text(path))
         require_within(text.count(delimiter) // (4 if delimiter == " " else 1), workbook.MAX_CELLS, path, "cells")
         require_within(max(text.count("\n"), text.count("\r")), MAX_ROWS, path, "rows")
-        if len(text) > LARGE and packed and not whole and (table := _streamed(BytesIO(text.encode()), path, decimal)):
+        streams = len(text) > LARGE and packed and not whole
+        if streams and (table := _streamed(BytesIO(text.encode()), path, decimal, ids)):
             return table
         return table_of(list(split_rows(text, delimiter)), str(path), usual_mark(delimiter), decimal, whole)
 
 
-def _streamed(file: IO[bytes], path: Path, decimal: str | None, only: bool = False) -> Table | None:
+def _streamed(file: IO[bytes], path: Path, decimal: str | None, ids: Sequence[str], only: bool = False) -> Table | None:
     """None leaves it to the general reader, which copes with more and says better what is wrong, in far more memory."""
     from workers.site.readers.large_tables import read_large
 
     try:
-        return read_large(file, path, decimal)
+        return read_large(file, path, decimal, ids)
     except (ValueError, csv.Error):
         if only:
             raise
