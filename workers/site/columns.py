@@ -177,7 +177,7 @@ class Columns:
         labelled = {level_key(value): level_key(label) for value, label in table.notes(column).levels.items()}
         code = dict.fromkeys(NO_VALUE - {"none"}, -1) | {v: code[n] for v, n in labelled.items() if n in code} | code
         code |= {level_key(value): -1 for value in self.missing}
-        cells = table.cells(column)
+        cells = table.labels(column)
         own = {cell: code.get(level_key(cell), -2) for cell in set(cells)}
         codes = np.append(np.fromiter(map(own.__getitem__, cells), int, len(cells)), -1)[rows]
         if (codes == -2).any():

@@ -114,3 +114,11 @@ def test_rows_of_others_neither_hide_nor_raise_a_code(tmp_path, monkeypatch, lar
     with refused('9999 in row 7, column "a"'):
         supplied(tmp_path, "features", {"table": "coded.csv"})
     assert np.isnan(numbers(tmp_path, "features", {"table": "coded.csv"}, missing=["9999"])[4, 0])
+
+
+@pytest.mark.parametrize("rows", [30, 3000])
+def test_codes_far_to_the_right_keep_their_last_zeros_however_long_the_table(tmp_path, rows):
+    levels = ["0.50", "1.1", "1.10"]
+    lines = (f"s{row:04},{'1234.5678,' * 20}{levels[row % 3]}" for row in range(rows))
+    write(tmp_path, {"people.csv": "\n".join([f"id,{','.join(f'v{j}' for j in range(20))},x", *lines])})
+    assert codes(tmp_path, levels) == [0, 1, 2] * (rows // 3)

@@ -66,6 +66,10 @@ class Table:
     def cells(self, column: int, limit: int | None = None) -> Sequence[str]:
         return self._cells[column][:limit]
 
+    def labels(self, column: int) -> Sequence[str]:
+        """`cells` exactly as they were written, for codes such as 1.1 and 1.10."""
+        return self.cells(column)
+
     def place(self, row: int, column: int) -> str:
         return f'row {self.lines[row]}, column "{self.columns[column]}" of {self.label}'
 

@@ -23,7 +23,7 @@ from workers.site.readers.headers import count_footers, find_header, is_units
 from workers.site.readers.matrix_tables import MatrixTable
 from workers.site.readers.numerals import NO_VALUE
 from workers.site.readers.spans import EMPTY, PLAIN, Spans, Texts
-from workers.site.readers.tables import MAX_ROWS, Table
+from workers.site.readers.tables import MAX_ROWS, Table, read_table
 
 MAX_BYTES = 8 * 2**30
 MAX_CELLS = 10**9
@@ -56,7 +56,9 @@ def read_large(file: IO[bytes], path: Path, decimal: str | None, ids: Sequence[s
     numeric[[column for name in ids for column in head.named(name)]] = False
     body = _Body(head, delimiter, numeric, cache(partial(_require_few_lines, file, path)))
     with io.TextIOWrapper(file, "utf-8-sig" if encoding in ("ascii", "utf_8") else encoding, newline="\n") as stream:
-        return body.read(stream, above, int(1.1 * size / len(text) * len(rows)))
+        table = body.read(stream, above, int(1.1 * size / len(text) * len(rows)))
+    table.with_text_of = partial(read_table, path, None, decimal)
+    return table
 
 
 def _opening(file: IO[bytes]) -> Iterator[bytes]:
@@ -94,6 +96,16 @@ class _Streamed(MatrixTable):
     text_slots: dict[int, int]
     """By column, its place in each of `texts`."""
     decoded: dict[int, list[str]]
+    with_text_of: Callable[[Sequence[str]], Table]
+    """Reads the file again, and keeps the text of the columns named."""
+
+    def labels(self, column: int) -> Sequence[str]:
+        """A whole number has one spelling as a level, but the matrix has lost the last zeros of a fraction."""
+        if column in self.text_slots or not (np.modf(self.matrix[:, self.slots[column]])[0] ** 2 > 0).any():
+            return self.cells(column)
+        again = self.with_text_of([self.columns[column]])
+        written = dict(zip(again.lines, again.cells(column), strict=True))
+        return [written.get(line, "") for line in self.lines]
 
     def cells(self, column: int, limit: int | None = None) -> Sequence[str]:
         if (slot := self.text_slots.get(column)) is None:
@@ -114,7 +126,7 @@ class _Body:
         self._line = 0
         """The number of the last row that was read."""
 
-    def read(self, stream: IO[str], above: int, expected_rows: int) -> Table:
+    def read(self, stream: IO[str], above: int, expected_rows: int) -> _Streamed:
         head, width = self._head, int(self._numeric.sum())
         list(itertools.islice(csv.reader(_lines(stream), delimiter=self._delimiter), above))
         self._line, count, odd_cells = above, 0, 0
