@@ -25,7 +25,7 @@ def voxels(folder):
     with consortium(folder / "centre", [study]) as running:
         number = running.prepare(study)
         _, *timings = [running.live(number, folder / f"live-{run}")[0] for run in range(4)]
-    compare("300 maps, live, to stored maps", median(timings), "only decompressing into sums", floor, target=1 / 3)
+    compare("300 maps, live, to stored maps", median(timings), "only decompressing into sums", floor, target=0.333)
 
     few, _ = simulated(study, folder / "few")
     many, _ = simulated(write_voxel_study(folder / "3000", 3000, rng), folder / "many")

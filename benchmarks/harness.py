@@ -100,7 +100,7 @@ def ratio(work, ours, peer, theirs, target):
     if target is None:
         return f"{rounded(times)}×"
     if times >= target:
-        return f"{rounded(times)}×" + (f" of {target:g}×" if target != 2 else "")
+        return f"{rounded(times)}×" + (f" of {target:,.4g}×" if target != 2 else "")
     misses.append((times / target, f"{work}: {times:.3g}× {peer}, for a target of {target:.3g}×"))
     return f"**{times:.3g}× of {target:.3g}×**"
 

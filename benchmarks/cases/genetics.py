@@ -45,7 +45,7 @@ def plink(program, *words):
 
 def same_p(folder, withheld, pattern, key, tolerance):
     def agreement(out, _):
-        found = pd.read_csv(out / "scan/associations.csv", index_col="variant").p
+        found = pd.read_csv(out / "scan/associations.csv", index_col="variant", usecols=["variant", "p"]).p
         printed = pd.read_csv(next(folder.glob(pattern)), sep=r"\s+", index_col=key).P.dropna()
         within("variants left untested without cause", (found.isna() & ~withheld)[printed.index].sum(), 2)
         words = within("p, relative to itself,", np.abs(found / printed - 1).max(), tolerance)
