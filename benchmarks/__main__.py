@@ -50,7 +50,7 @@ def main(words):
     for package in ("computations", "consortia", "portal", "workers"):
         compileall.compile_dir(harness.ROOT / package, quiet=1)
     sound = True
-    if chosen := [word for word in words if word in computations and word not in known]:
+    if chosen := [word for word in words if word in computations]:
         sound = run("computations", partial(bench_computations.main, only=chosen), bench_computations.COLUMNS)
     for name in [name for word in words or groups for name in groups.get(word, [word]) if name in known]:
         module = importlib.import_module(f"benchmarks.{known[name]}")
