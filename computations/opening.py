@@ -125,8 +125,8 @@ def _magnitude(mean: Array) -> Array:
 
 def from_triangle(triangle: Array, size: int) -> Array:
     """The symmetric matrix with these entries at `np.triu_indices`."""
-    matrix = np.empty((size, size))
-    matrix[np.triu_indices(size)] = matrix.T[np.triu_indices(size)] = triangle
+    matrix, upper = np.empty((size, size)), ~np.tri(size, k=-1, dtype=bool)
+    matrix[upper] = matrix.T[upper] = triangle
     return matrix
 
 

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from computations.arrays import Array, Mask
+from computations.arrays import Array
 from computations.catalogue.learning.normalisation import Scaling
 from computations.catalogue.learning.rare_products import count_shared, own_verdict
 from computations.catalogue.learning.shards import update_members
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import Refusal
+from computations.opening import from_triangle
 from computations.sites import Sites, State
 from computations.threads import blas_threads
 from computations.values import bounded
@@ -25,10 +26,6 @@ NARROW = 1000
 """Up to this many inputs, sites send whole matrices of products. Beyond, conjugate gradients need only vectors."""
 MAX_ITERATIONS = 400
 _TOLERANCE = 1e-9
-
-
-def _upper(size: int) -> Mask:
-    return ~np.tri(size, k=-1, dtype=bool)
 
 
 def _by_fold(cohort: Cohort) -> tuple[list[Array], int]:
@@ -47,7 +44,7 @@ def fold_products(cohort: Cohort) -> Array:
     folds, rows = _by_fold(cohort)
     if Scaling.at(cohort).gain[own_verdict(cohort)].any():
         raise Refusal("min_cell", "the product of two sparse inputs would rest on too few people")
-    upper = _upper(columns := folds[0].shape[1])
+    upper = ~np.tri(columns := folds[0].shape[1], k=-1, dtype=bool)
     return bounded(np.stack([(z.T @ z)[upper] for z in folds]) / rows, 2 * columns)
 
 
@@ -106,12 +103,10 @@ async def ridge_path(sites: Sites, common: Scaling, own: list[Scaling], rows: Ar
 
 async def _directly(sites: Sites, models: _Models, penalties: Array) -> Array:
     by_fold, columns = await sites.sum(fold_products) * models.rows[-1], models.shift.shape[1]
-    upper, everyone = _upper(columns), by_fold.sum(axis=0)
+    everyone = by_fold.sum(axis=0)
 
     def slopes(rows: float, shift: Array, stretch: Array, left_out: Array | int) -> Array:
-        products = np.empty((columns, columns))
-        products[upper] = products.T[upper] = everyone - left_out
-        scatter = products - rows * np.outer(shift, shift)
+        scatter = from_triangle(everyone - left_out, columns) - rows * np.outer(shift, shift)
         values, vectors = np.linalg.eigh(scatter[:-1, :-1] * np.outer(stretch, stretch))
         return np.asarray((scatter[-1, :-1] * stretch) @ vectors / (values + penalties[:, None]) @ vectors.T)
 

@@ -16,6 +16,7 @@ from computations.cohort import Cohort
 from computations.contract import computation, site_step
 from computations.errors import BadInput
 from computations.figures import Plot, Trace
+from computations.opening import from_triangle
 from computations.parameters import Attachment, Output, Parameters, Terms, Uses
 from computations.results import Result, Table
 from computations.sites import Sites
@@ -127,7 +128,7 @@ async def cca(sites: Sites, parameters: Cca) -> Result:
     sd = np.concatenate([x_sd, y_sd, np.ones(len(centre))])
     await sites.each(components.check_count, len(sd))
     upper = await sites.sum(joint_products, [x_basis, y_basis], centre, scale, sites.rows)
-    covariance = components.symmetric(upper, len(sd)) * np.outer(sd, sd) / (sites.rows - 1)
+    covariance = from_triangle(upper, len(sd)) * np.outer(sd, sd) / (sites.rows - 1)
 
     x, y, z = slice(len(x_sd)), slice(len(x_sd), len(x_sd) + len(y_sd)), slice(len(x_sd) + len(y_sd), None)
     slopes = np.linalg.solve(covariance[z, z], covariance[z])

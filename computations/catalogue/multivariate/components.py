@@ -15,7 +15,7 @@ from computations.catalogue.multivariate.rare_pairs import require_judged
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput, Refusal
-from computations.opening import census
+from computations.opening import census, from_triangle
 from computations.sites import Sites
 from computations.values import bounded
 
@@ -26,12 +26,6 @@ NARROW = 1000
 def upper_products(z: Array, rows: int) -> Array:
     """The upper triangle of ZᵀZ, for columns whose pooled mean square is at most 1."""
     return bounded((z.T @ z)[np.triu_indices(z.shape[1])], 2 * rows)
-
-
-def symmetric(upper: Array, size: int) -> Array:
-    matrix, places = np.empty((size, size)), np.triu_indices(size)
-    matrix[places] = matrix.T[places] = upper
-    return matrix
 
 
 @site_step.sum("Sums of products of every two columns")
@@ -110,7 +104,7 @@ class Components:
 
 async def pool_correlations(sites: Sites, pooled: PooledColumns) -> Array:
     """The correlation matrix of columns that `withhold_rare_pairs` has left."""
-    return symmetric(await sites.sum(column_products, pooled.name, sites.rows), len(pooled.sd)) / (sites.rows - 1)
+    return from_triangle(await sites.sum(column_products, pooled.name, sites.rows), len(pooled.sd)) / (sites.rows - 1)
 
 
 async def principal_components(
