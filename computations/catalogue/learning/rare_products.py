@@ -11,6 +11,7 @@ import numpy as np
 from computations.arrays import Integers, Mask
 from computations.catalogue.learning.normalisation import count_inputs, people_marked, withheld_inputs
 from computations.catalogue.learning.shards import members, own_shards
+from computations.catalogue.statistics.crowding import crowded_out
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.sites import Sites, Thresholds
@@ -36,17 +37,11 @@ class Sides:
         return cls(value, column, differing.sum(axis=0)[value, column], is_indicator[column])
 
     def withheld(self, shared: Integers, min_cell: int) -> Integers:
-        """From the densest input to the sparsest, each stays unless it shares too few people with one that stayed.
-
-        The product of two indicators is a mere count.
-        """
+        """The inputs that are crowded out in some fold. The product of two indicators is a mere count."""
         rare = np.zeros((len(self.column),) * 2, bool)
         rare[np.triu_indices(len(rare), 1)] = Thresholds(min_cell=min_cell).too_few(shared).any(axis=0)
-        rare = (rare | rare.T) & (self.column != self.column[:, None]) & ~np.outer(self.is_indicator, self.is_indicator)
-        stays = np.zeros(len(rare), bool)
-        for column in dict.fromkeys(self.column[np.argsort(-self.people, kind="stable")]):
-            stays[self.column == column] = not (rare[self.column == column] & stays).any()
-        return self.column[~stays]
+        rare &= ~np.outer(self.is_indicator, self.is_indicator)
+        return self.column[crowded_out(rare, self.column, self.column[np.argsort(-self.people, kind="stable")])]
 
 
 def _own_sides(cohort: Cohort) -> Sides:

@@ -13,6 +13,7 @@ import numpy as np
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.multivariate import columns
 from computations.catalogue.multivariate.columns import PooledColumns
+from computations.catalogue.statistics.crowding import crowded_out
 from computations.catalogue.statistics.outcomes import among
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -75,17 +76,13 @@ def _shared(differs: Mask) -> Array:
 
 
 def _withheld(usual: Integers, people: int, shared: Integers | None, thresholds: Thresholds) -> Mask:
-    """From the densest column to the sparsest, each stays unless it shares too few people with one that stayed."""
     sides, withheld = _doubtful(usual, people, thresholds.min_cell)
     if shared is None:
         return withheld
     rare, column = np.zeros((len(sides), len(sides)), bool), sides // 2
     rare[np.tri(len(sides), k=-1, dtype=bool)] = thresholds.too_few(shared)
-    rare = (rare | rare.T) & (column != column[:, None])
-    stays, involved = np.zeros(len(sides), bool), np.unique(column[rare.any(axis=0)])
-    for j in involved[np.argsort(usual.reshape(-1, 2).max(axis=1)[involved], kind="stable")]:
-        withheld[j] = (rare[column == j] & stays).any()
-        stays[column == j] = not withheld[j]
+    densest_first = np.argsort(usual.reshape(-1, 2).max(axis=1), kind="stable")
+    withheld[column[crowded_out(rare, column, densest_first)]] = True
     return withheld
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from computations.arrays import Array, Integers, Mask
-from computations.catalogue.statistics.outcome_cells import at_risk, cell_members, differing_by_cell
+from computations.catalogue.statistics.outcome_cells import at_risk, cell_members, differing_by_cell, too_few_in_a_cell
 from computations.catalogue.statistics.outcomes import Moments, among, read_moments, releasable
 from computations.cohort import Cohort
 from computations.contract import site_step
@@ -78,9 +78,7 @@ def _allowed(
 ) -> Mask:
     allowed = releasable(counts, thresholds)
     if cells is not None:
-        # The census has refused any real group that is smaller: these are a few who happen to have a 0 or a 1.
-        by_cell = cells[1][cells[0] >= thresholds.min_cell]
-        allowed[_at_risk(counts, rows, people, thresholds)] = ~thresholds.too_few(by_cell).any(axis=(0, 1))
+        allowed[_at_risk(counts, rows, people, thresholds)] = ~too_few_in_a_cell(*cells, thresholds)
     return allowed
 
 

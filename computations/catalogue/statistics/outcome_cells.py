@@ -11,6 +11,7 @@ from computations.catalogue.statistics.differing import Differing
 from computations.cohort import Cohort
 from computations.design import cell_columns, design_matrix
 from computations.opening import levels_of
+from computations.sites import Thresholds
 
 
 def cell_members(cohort: Cohort) -> tuple[Mask, Mask]:
@@ -43,6 +44,12 @@ def differing_by_cell(cohort: Cohort, members: Mask, columns: Mask, name: str | 
         for group, inside in zip(groups, members[:, rows], strict=True):
             group.add(cohort.person[rows][inside], y[inside])
     return np.array([group.counts for group in groups], np.int32).reshape(len(groups), 2, size)
+
+
+def too_few_in_a_cell(sizes: Integers, by_cell: Integers, thresholds: Thresholds) -> Mask:
+    """The columns that the pooled `differing_by_cell` withholds, in groups of these pooled sizes."""
+    # The census has refused any real group that is smaller: these are a few who happen to have a 0 or a 1.
+    return np.asarray(thresholds.too_few(by_cell[sizes >= thresholds.min_cell]).any(axis=(0, 1)))
 
 
 def at_risk(differing: Integers, rows: int, people: int, smallest: int, min_cell: int) -> Mask:

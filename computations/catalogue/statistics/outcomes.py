@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from computations.arrays import Array, Integers, Mask
 from computations.catalogue.statistics.moments import Moments, read_moments
-from computations.catalogue.statistics.outcome_cells import at_risk, cell_members, differing_by_cell
+from computations.catalogue.statistics.outcome_cells import at_risk, cell_members, differing_by_cell, too_few_in_a_cell
 from computations.cohort import Cohort
 from computations.contract import site_step
 from computations.errors import BadInput
@@ -94,9 +94,7 @@ def outcome_cells(cohort: Cohort) -> tuple[Integers, ...]:
 
 def _passing(counts: Integers, cells: tuple[Integers, ...], sites: int, thresholds: Thresholds) -> Mask:
     allowed, (positions, sizes, by_cell, objections) = releasable(counts, thresholds), cells
-    # The census has refused any real group that is smaller: these are a few who happen to have a 0 or a 1.
-    failing = thresholds.too_few(by_cell[sizes >= thresholds.min_cell]).any(axis=(0, 1))
-    allowed[positions // sites] = ~failing & (objections == 0)
+    allowed[positions // sites] = ~too_few_in_a_cell(sizes, by_cell, thresholds) & (objections == 0)
     return allowed
 
 
