@@ -3,6 +3,7 @@
 Thousands of small matrix products run faster on one thread, and threads that call BLAS at once fight over its pool.
 """
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,11 @@ from threadpoolctl import ThreadpoolController
 
 _lock, _in_force, _asked = threading.Lock(), ExitStack(), list[int]()
 _controller = cache(ThreadpoolController)
+
+
+def cores_each(sites: int) -> int:
+    """Sites on one machine that each took every core would mostly wait for each other's threads."""
+    return max((os.cpu_count() or 1) // sites, 1)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import shutil
 import signal
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from computations.errors import Problem, problem_of
+from computations.threads import cores_each
 from portal.local.cluster import Cluster
 from workers.simulator.destination import gather_site_results, staging, with_cache
 from workers.simulator.simulation import Watcher
@@ -28,8 +28,7 @@ def stop_on_termination() -> None:
 
 
 def join_sites(cluster: Cluster, homes: Mapping[str, Home], codes: Mapping[str, str]) -> None:
-    # Sites that each took every core would spend most of their time waiting for each other's threads.
-    threads = str(max(1, (os.cpu_count() or 1) // len(homes)))
+    threads = str(cores_each(len(homes)))
     for name, home in homes.items():
         cluster.enrol(home, codes[name])
         cluster.start_site(home, {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads})

@@ -11,7 +11,7 @@ from typing import Any
 from computations.errors import Problem, Refusal
 from computations.report.page import write_report
 from computations.study import Step
-from computations.threads import blas_threads
+from computations.threads import blas_threads, cores_each
 from workers.protocol.conductor import Conductor, Session
 from workers.protocol.keys import RunKey, sha256
 from workers.protocol.messages import Acceptance, Answer, Approval, Closing, Frame, Member, Plan, Proposal
@@ -53,7 +53,7 @@ class Simulation:
 
     def exchange(self, frames: Mapping[str, Frame]) -> list[Frame]:
         futures, in_turn = [], True
-        with blas_threads(max((os.cpu_count() or 1) // len(frames), 1)):
+        with blas_threads(cores_each(len(frames))):
             for site, frame in frames.items():
                 futures.append(self._pool.submit(self.deliver, site, frame))
                 in_turn = in_turn and not wait(futures[-1:], HEAD_START_SECONDS).not_done
