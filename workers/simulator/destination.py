@@ -16,7 +16,8 @@ from workers.simulator.study_file import StudyFile
 def _is_step(folder: Path) -> bool:
     """A copy under another name, or the output of another command, is somebody's own."""
     try:
-        return bool(read_summary(folder)["step"] == folder.name and "rounds" in read_summary(folder))
+        summary = read_summary(folder)
+        return bool(summary["step"] == folder.name and "rounds" in summary)
     except (OSError, ValueError, LookupError, TypeError):
         return False
 
