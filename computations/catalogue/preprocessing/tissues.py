@@ -21,7 +21,6 @@ BORDERS = np.array([(GREY, WHITE), (GREY, FLUID), (WHITE, FLUID), (GREY, BONE)])
 """A voxel on a border holds half of each of two tissues (Tohka et al., 2004)."""
 BORDER_SHARE = 0.5
 OUTSIDE = [1 / 3] * 3
-CORE = 4
 LEAST_DEVIATION = 0.02
 CONTENTS = np.vstack([np.eye(PURE), np.eye(PURE)[BORDERS].mean(axis=1)]).astype(np.float32)
 """Classes × the pure ones that they are made of."""
